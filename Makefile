@@ -9,8 +9,8 @@ in_source = $(patsubst $(source_dir)/%,%,$(sort $(wildcard $(addprefix $(source_
 OBJS = $(patsubst %.c,%.o,$(call in_source,src/*.c src/*/*.c))
 DATA = $(call in_source,sql/remote_wal--*.sql)
 
-PG_CPPFLAGS = -I$(source_dir)/src $(if $(RMGR_ID),-DREMOTE_WAL_RMGR_ID=$(RMGR_ID))
-PG_CFLAGS = -fvisibility=hidden
+override PG_CPPFLAGS += -I$(source_dir)/src $(if $(RMGR_ID),-DREMOTE_WAL_RMGR_ID=$(RMGR_ID))
+override PG_CFLAGS += -fvisibility=hidden
 
 # No bitcode: JIT-inlined code could not link to this library's hidden symbols.
 override with_llvm = no
@@ -25,7 +25,7 @@ ISOLATION_OPTS = --temp-instance=tmp_check_iso $(test_server) --inputdir=$(sourc
 PG_CONFIG ?= pg_config
 
 # These goals install what they need, PGXS included, so they must not need it.
-runner_goals = demo test torture test-ha test-packages bench fuzz
+runner_goals = demo test torture test-core test-ha test-packages coverage bench fuzz
 package_goals = dist deb
 
 ifeq ($(filter $(runner_goals) $(package_goals),$(MAKECMDGOALS)),)

@@ -11,20 +11,20 @@
 #include "miscadmin.h"
 #include "utils/guc.h"
 
+#include "common/extension.h"
+#include "common/stats.h"
 #include "compat.h"
-#include "extension.h"
-#include "horizon.h"
+#include "sequence/mode.h"
 #include "sequence/page.h"
 #include "sequence/redirect.h"
-#include "sequence/sync.h"
 #include "sequence/touched.h"
 #include "sidecar/batch.h"
 #include "sidecar/capture.h"
 #include "sidecar/catalog_redo.h"
+#include "sidecar/horizon.h"
 #include "sidecar/level.h"
 #include "sidecar/rmgr.h"
 #include "statement.h"
-#include "stats.h"
 
 PG_MODULE_MAGIC;
 
@@ -47,7 +47,7 @@ _PG_init(void)
 	level_init(capture_init());
 	batch_init();
 
-	sync_init();
+	mode_init();
 	touched_init();
 	sequence_page_init();
 	redirect_init();

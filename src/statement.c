@@ -1,24 +1,28 @@
 /*-------------------------------------------------------------------------
  *
  * statement.c
- *	  Where statements begin and end.
+ *	  Where statements and transactions end.
  *
  * Sidecars are batched for the length of the outermost statement, and sequence
  * values that the planner never saw are made durable when a statement ends.  The
  * executor and utility hooks for both are here, so that a statement passes through
- * one set of them and the two parts need not know each other.
+ * one set of them and the two parts need not know each other.  So is the one
+ * transaction callback, which fixes the order of their work at commit.
  *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "executor/executor.h"
 #include "tcop/pquery.h"
 #include "tcop/utility.h"
 
 #include "compat.h"
 #include "sequence/sync.h"
+#include "sequence/touched.h"
 #include "sidecar/batch.h"
+#include "sidecar/level.h"
 #include "statement.h"
 
 static ExecutorStart_hook_type next_ExecutorStart;
@@ -70,7 +74,7 @@ sent_by_client(const char *source_text)
 static void
 outermost_returns(const char *source_text, bool finished, int own_executors)
 {
-	if (batch.npages > 0)
+	if (batch_size() > 0)
 		batch_end_statement(finished && live_executors == own_executors &&
 							sent_by_client(source_text));
 	sync_end_statement();
@@ -96,6 +100,8 @@ statement_ExecutorStart(QueryDesc *queryDesc, int eflags)
 	MemoryContext context;
 	MemoryContextCallback *callback;
 
+	if (works_in_finish(queryDesc))
+		touched_note_writer();
 	next_ExecutorStart(queryDesc, eflags);
 
 	/* An executor that fails never reaches ExecutorEnd(); its memory does go. */
@@ -162,6 +168,9 @@ statement_ProcessUtility(PlannedStmt *pstmt, const char *queryString,
 	/* It may wait long for a lock, or need the buffers that we have pinned. */
 	batch_flush();
 
+	if (IsA(pstmt->utilityStmt, CopyStmt) && ((CopyStmt *) pstmt->utilityStmt)->is_from)
+		touched_note_writer();
+
 	enter_statement();
 	PG_TRY();
 	{
@@ -180,11 +189,30 @@ statement_ProcessUtility(PlannedStmt *pstmt, const char *queryString,
 		sync_end_statement();
 }
 
-/* Put into the WAL what the running statement has held back so far. */
-void
-statement_write_pending(void)
+static void
+transaction_callback(XactEvent event, void *arg)
 {
-	batch_flush();
+	switch (event)
+	{
+		case XACT_EVENT_PRE_COMMIT:
+		case XACT_EVENT_PRE_PREPARE:
+			/* In this order, so that no page stays pinned through a wait for a standby. */
+			batch_pre_commit();
+			sync_pre_commit();
+			break;
+
+		case XACT_EVENT_PARALLEL_PRE_COMMIT:
+			break;
+
+		case XACT_EVENT_COMMIT:
+		case XACT_EVENT_PREPARE:
+		case XACT_EVENT_ABORT:
+		case XACT_EVENT_PARALLEL_COMMIT:
+		case XACT_EVENT_PARALLEL_ABORT:
+			batch_end_transaction();
+			level_end_transaction();
+			break;
+	}
 }
 
 void
@@ -198,4 +226,5 @@ statement_init(void)
 	ExecutorFinish_hook = statement_ExecutorFinish;
 	next_ProcessUtility = ProcessUtility_hook ? ProcessUtility_hook : standard_ProcessUtility;
 	ProcessUtility_hook = statement_ProcessUtility;
+	RegisterXactCallback(transaction_callback, NULL);
 }

@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * statement.h
- *	  Where statements begin and end.
+ *	  Where statements and transactions end.
  *
  *-------------------------------------------------------------------------
  */
@@ -9,6 +9,5 @@
 #define REMOTE_WAL_STATEMENT_H
 
 extern void statement_init(void);
-extern void statement_write_pending(void);
 
 #endif

@@ -16,6 +16,7 @@
 #include "utils/builtins.h"
 #include "utils/numeric.h"
 
+#include "common/result.h"
 #include "compat.h"
 #include "inspect/reader.h"
 #include "sidecar/record.h"
@@ -116,11 +117,10 @@ quotient(int64 dividend, int64 divisor, bool *isnull)
 Datum
 remote_wal_overhead(PG_FUNCTION_ARGS)
 {
-	const ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
+	const ReturnSetInfo *result = result_set(fcinfo, COLUMNS);
 	Totals totals[FORMATS] = {0};
 	const Totals *stock = &totals[FORMAT_STOCK];
 
-	InitMaterializedSRF(fcinfo, 0);
 	reader_scan(fcinfo, count_record, totals);
 
 	for (int format = 0; format < FORMATS; format++)

@@ -22,7 +22,7 @@
 
 #include "inspect/reader.h"
 #include "inspect/segment.h"
-#include "statement.h"
+#include "sidecar/batch.h"
 
 /* Divides every segment size. */
 #define CHUNK_SIZE ((Size) 128 * 1024)
@@ -64,7 +64,8 @@ fix_end(Scan *scan)
 		available = GetXLogReplayRecPtr(&scan->tli);
 	else
 	{
-		statement_write_pending();
+		/* Our caller may be a function that has just written. */
+		batch_flush();
 		available = GetFlushRecPtr(&scan->tli);
 		if (scan->end > available)
 		{

@@ -16,6 +16,7 @@
 #include "utils/rel.h"
 #include "utils/xid8.h"
 
+#include "common/result.h"
 #include "compat.h"
 #include "inspect/reader.h"
 #include "sidecar/record.h"
@@ -144,9 +145,7 @@ list_record(XLogReaderState *record, void *arg)
 Datum
 remote_wal_sidecars(PG_FUNCTION_ARGS)
 {
-	Listing listing = {.result = (ReturnSetInfo *) fcinfo->resultinfo};
-
-	InitMaterializedSRF(fcinfo, 0);
+	Listing listing = {.result = result_set(fcinfo, COLUMNS)};
 
 	if (!PG_ARGISNULL(2))
 		listing.wanted = tables_of(PG_GETARG_OID(2));

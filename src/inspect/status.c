@@ -14,8 +14,9 @@
 #include "funcapi.h"
 #include "utils/pg_lsn.h"
 
+#include "common/result.h"
 #include "compat.h"
-#include "horizon.h"
+#include "sidecar/horizon.h"
 #include "sidecar/record.h"
 
 enum
@@ -37,10 +38,7 @@ remote_wal_get_status(PG_FUNCTION_ARGS)
 	Horizon horizon = horizon_read();
 	Datum values[COLUMNS];
 	bool nulls[COLUMNS] = {[COL_LAST_SIDECAR_LSN] = in_recovery};
-	TupleDesc tupdesc;
-
-	if (get_call_result_type(fcinfo, NULL, &tupdesc) != TYPEFUNC_COMPOSITE)
-		elog(ERROR, "return type must be a row type");
+	TupleDesc tupdesc = result_columns(fcinfo, COLUMNS, COLUMNS);
 
 	values[COL_RMGR_ID] = Int32GetDatum(REMOTE_WAL_RMGR_ID);
 	values[COL_LEVEL_IS_OFF] = BoolGetDatum(horizon.level == LEVEL_OFF);

@@ -37,11 +37,11 @@
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
 
+#include "common/shmem.h"
+#include "common/stats.h"
 #include "compat.h"
 #include "sequence/page.h"
 #include "sequence/window.h"
-#include "shmem.h"
-#include "stats.h"
 
 StaticAssertDecl(sizeof(xl_seq_rec) == sizeof(RelFileLocator),
 				 "a sequence record must start with just the file locator");

@@ -25,8 +25,8 @@
 #include "utils/formatting.h"
 #include "utils/syscache.h"
 
+#include "sequence/mode.h"
 #include "sequence/redirect.h"
-#include "sequence/sync.h"
 
 static planner_hook_type next_planner;
 static needs_fmgr_hook_type prev_needs_fmgr_hook;
@@ -148,7 +148,7 @@ static PlannedStmt *
 redirect_planner(Query *parse, const char *query_string, int cursorOptions,
 				 ParamListInfo boundParams)
 {
-	planner_hook_type plan = sync_is_immediate() ? plan_immediate : next_planner;
+	planner_hook_type plan = mode_is_immediate() ? plan_immediate : next_planner;
 
 	return plan(parse, query_string, cursorOptions, boundParams);
 }

@@ -29,7 +29,7 @@
 #include "utils/syscache.h"
 
 #include "compat.h"
-#include "sequence/sync.h"
+#include "sequence/mode.h"
 #include "sequence/touched.h"
 
 /*
@@ -98,16 +98,15 @@ append_shared_table_locks(List *relids)
 static bool
 only_read(void)
 {
-	if (read_in != MyLocalTransactionId || maybe_drew_in == MyLocalTransactionId ||
-		TransactionIdIsValid(GetTopTransactionIdIfAny()))
-		return false;
+	return read_in == MyLocalTransactionId && maybe_drew_in != MyLocalTransactionId &&
+		   !TransactionIdIsValid(GetTopTransactionIdIfAny());
+}
 
-	/*
-	 * An identity column draws without a function call, and its INSERT or COPY
-	 * can end without an XID.  It has used a command id, though.
-	 */
-	CommandCounterIncrement();
-	return GetCurrentCommandId(false) == FirstCommandId;
+/* An identity column draws without a function call, and its statement can end without an XID. */
+void
+touched_note_writer(void)
+{
+	maybe_drew_in = MyLocalTransactionId;
 }
 
 /* False also for a sequence that this transaction has dropped */
@@ -160,7 +159,7 @@ may_draw_unseen(Oid funcid)
 		return funcid == F_NEXTVAL;
 
 	/* Spare the lookup while the answer is unlikely to be needed. */
-	if (!sync_is_on())
+	if (!mode_is_on())
 		return true;
 
 	tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(funcid));

@@ -11,6 +11,7 @@
 #include "nodes/pg_list.h"
 
 extern void touched_init(void);
+extern void touched_note_writer(void);
 extern List *touched_sequences(void);
 extern bool touched_includes(Oid relid);
 

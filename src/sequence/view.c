@@ -18,6 +18,7 @@
 #include "utils/pg_lsn.h"
 #include "utils/rel.h"
 
+#include "common/result.h"
 #include "compat.h"
 #include "sequence/page.h"
 #include "sequence/wait.h"
@@ -85,11 +86,9 @@ remote_wal_get_sequence(PG_FUNCTION_ARGS)
 {
 	Datum values[COLUMNS] = {0};
 	bool nulls[COLUMNS];
-	TupleDesc tupdesc;
+	TupleDesc tupdesc = result_columns(fcinfo, COLUMNS, COLUMNS);
 	Relation rel;
 
-	if (get_call_result_type(fcinfo, NULL, &tupdesc) != TYPEFUNC_COMPOSITE)
-		elog(ERROR, "return type must be a row type");
 	memset(nulls, true, sizeof(nulls));
 
 	/* It may have been dropped since the view's scan saw it. */

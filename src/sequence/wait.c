@@ -27,9 +27,9 @@
 #include "storage/latch.h"
 #include "utils/guc.h"
 
+#include "common/stats.h"
 #include "compat.h"
 #include "sequence/wait.h"
-#include "stats.h"
 
 #define LONGEST_NAP_MS 100
 

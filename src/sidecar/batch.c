@@ -60,8 +60,32 @@ oldest_page(void)
 }
 
 static void
+assert_invariants(void)
+{
+#ifdef USE_ASSERT_CHECKING
+	dlist_iter iter;
+	int npages = 0;
+	int nrecent = (batch.recent[0] == NULL) + (batch.recent[1] == NULL);
+
+	dlist_foreach(iter, &pages_by_age)
+	{
+		const BatchPage *page = dlist_container(BatchPage, age_link, iter.cur);
+
+		/* This asserts that the buffer is pinned, too. */
+		Assert(BufferGetBlockNumber(page->buffer) == page->block);
+		Assert(page->nchanges <= CHANGES_PER_PAGE);
+		nrecent += (batch.recent[0] == page) + (batch.recent[1] == page);
+		npages++;
+	}
+	Assert(npages == batch.npages);
+	Assert(nrecent == lengthof(batch.recent));
+#endif
+}
+
+static void
 forget_page(BatchPage *page)
 {
+	Assert(batch.npages > 0);
 	dlist_delete(&page->bucket_link);
 	dlist_delete(&page->age_link);
 	for (int i = 0; i < (int) lengthof(batch.recent); i++)
@@ -190,6 +214,8 @@ batch_pin(Relation rel, BlockNumber block, bool for_new_tuples)
 	const RelFileLocator *locator = RelationGetLocator(rel);
 	BatchPage *page = &first_page;
 
+	Assert(batch_find(rel, block, for_new_tuples) == NULL);
+
 	if (batch.npages >= HANDFUL_OF_PINS)
 		write_page_moved_past(locator, for_new_tuples);
 
@@ -236,6 +262,7 @@ batch_trim(void)
 	while (batch.npages > 0 && !(in_statement && !committing && budget_allows(batch.npages)))
 		batch_write(oldest_page());
 	batch.unsettled = false;
+	assert_invariants();
 }
 
 void
@@ -274,6 +301,9 @@ batch_allow(bool allow)
 void
 batch_end_statement(bool no_older_snapshot)
 {
+	Assert(batch.npages > 0 && !in_statement);
+	assert_invariants();
+
 	if (no_older_snapshot && level_of_transaction() == LEVEL_MINIMAL)
 	{
 		while (batch.npages > 0)
@@ -327,21 +357,23 @@ batch_subxact_callback(SubXactEvent event, SubTransactionId subid,
 	}
 }
 
-static void
-batch_xact_callback(XactEvent event, void *arg)
+/*
+ * A procedure commits in the middle of a statement, and another library's callback
+ * can write after this has run.
+ */
+void
+batch_pre_commit(void)
 {
-	/*
-	 * A procedure commits in the middle of a statement, and another library's
-	 * callback can write after this one has run.
-	 */
-	committing = event == XACT_EVENT_PRE_COMMIT || event == XACT_EVENT_PRE_PREPARE;
-	if (batch.npages == 0)
-		return;
-
-	if (committing)
+	committing = true;
+	if (batch.npages > 0)
 		batch_flush();
+}
 
-	/* After an abort nobody needs the sidecars, and the owner drops the pins. */
+/* After an abort nobody needs the sidecars, and the owner drops the pins. */
+void
+batch_end_transaction(void)
+{
+	committing = false;
 	while (batch.npages > 0)
 		forget_page(oldest_page());
 }
@@ -353,6 +385,5 @@ batch_init(void)
 		dlist_init(&buckets[i]);
 
 	budget_init();
-	RegisterXactCallback(batch_xact_callback, NULL);
 	RegisterSubXactCallback(batch_subxact_callback, NULL);
 }

@@ -37,7 +37,7 @@ typedef struct BatchPage
 	Change changes[CHANGES_PER_PAGE + 1]; /* and one for the tuple in doubt */
 } BatchPage;
 
-/* What the inline functions below need to see; only batch.c changes it. */
+/* Like BatchPage, this is private to batch.c and the inline functions below. */
 typedef struct Batch
 {
 	int npages;
@@ -58,11 +58,38 @@ extern void batch_trim(void);
 extern void batch_flush_except(const BatchPage *keep);
 extern void batch_flush(void);
 
-/* For the statement hooks */
+/* For the statement and transaction hooks */
 extern void batch_allow(bool allow);
 extern void batch_end_statement(bool no_older_snapshot);
+extern void batch_pre_commit(void);
+extern void batch_end_transaction(void);
 
 /* The rest is all that most rows of a bulk write cost. */
+
+static inline int
+batch_size(void)
+{
+	return batch.npages;
+}
+
+static inline Buffer
+batch_page_buffer(const BatchPage *page)
+{
+	return page->buffer;
+}
+
+static inline bool
+batch_page_has_changes(const BatchPage *page)
+{
+	return page->nchanges > 0;
+}
+
+/* Name the tuple that the heap is about to work on; InvalidOffsetNumber when it has. */
+static inline void
+batch_page_set_in_doubt(BatchPage *page, OffsetNumber offset)
+{
+	page->in_doubt = offset;
+}
 
 static inline bool
 batch_page_is(const BatchPage *page, Relation rel, BlockNumber block)

@@ -16,7 +16,7 @@
 #include "port/atomics.h"
 #include "utils/guc.h"
 
-#include "shmem.h"
+#include "common/shmem.h"
 #include "sidecar/budget.h"
 
 static int batch_pages;

@@ -23,11 +23,11 @@
 #include "storage/bufmgr.h"
 #include "utils/snapmgr.h"
 
+#include "common/overwrite.h"
 #include "compat.h"
 #include "sidecar/batch.h"
 #include "sidecar/capture.h"
 #include "sidecar/level.h"
-#include "sidecar/overwrite.h"
 #include "sidecar/tuple.h"
 
 /* The callbacks as we found them */
@@ -48,7 +48,7 @@ static inline bool
 is_change_captured(Relation rel, CommandId cid)
 {
 	return is_captured(rel) &&
-		   (cid != FirstCommandId || batch.npages > 0 || level_of_transaction() == LEVEL_REMOTE);
+		   (cid != FirstCommandId || batch_size() > 0 || level_of_transaction() == LEVEL_REMOTE);
 }
 
 static BatchPage *
@@ -83,7 +83,7 @@ page_of_new_tuple(Relation rel, ItemPointer tid, CommandId cid)
 	if (page == NULL)
 	{
 		page = batch_pin(rel, ItemPointerGetBlockNumber(tid), true);
-		restore_cmin(page->buffer, ItemPointerGetOffsetNumber(tid), 1, cid);
+		restore_cmin(batch_page_buffer(page), ItemPointerGetOffsetNumber(tid), 1, cid);
 	}
 	return page;
 }
@@ -137,7 +137,7 @@ capture_multi_insert(Relation rel, TupleTableSlot **slots, int nslots, CommandId
 				ItemPointerGetBlockNumber(tid) != block)
 				break;
 		}
-		restore_cmin(page->buffer, offset, count, cid);
+		restore_cmin(batch_page_buffer(page), offset, count, cid);
 		batch_note(page, SIDECAR_INSERT, cid, offset, count);
 		batch_settle();
 	}
@@ -179,15 +179,15 @@ capture_complete_speculative(Relation rel, TupleTableSlot *slot, uint32 token, b
 		return;
 
 	page = find_or_pin(rel, ItemPointerGetBlockNumber(&slot->tts_tid), true);
-	ReleaseBuffer(page->buffer); /* the pin of capture_insert_speculative() */
+	ReleaseBuffer(batch_page_buffer(page)); /* the pin of capture_insert_speculative() */
 
 	if (succeeded)
 	{
 		CommandId cid;
 
-		LockBuffer(page->buffer, BUFFER_LOCK_SHARE);
-		cid = HeapTupleHeaderGetCmin(own_tuple(BufferGetPage(page->buffer), offset));
-		LockBuffer(page->buffer, BUFFER_LOCK_UNLOCK);
+		LockBuffer(batch_page_buffer(page), BUFFER_LOCK_SHARE);
+		cid = HeapTupleHeaderGetCmin(own_tuple(BufferGetPage(batch_page_buffer(page)), offset));
+		LockBuffer(batch_page_buffer(page), BUFFER_LOCK_UNLOCK);
 		batch_note(page, SIDECAR_INSERT, cid, offset, 1);
 	}
 	batch_settle();
@@ -203,14 +203,14 @@ capture_complete_speculative(Relation rel, TupleTableSlot *slot, uint32 token, b
 static inline bool
 may_block(const BatchPage *page, OffsetNumber offset)
 {
-	bool may_be_pruning = page->nchanges == 0;
+	bool may_be_pruning = !batch_page_has_changes(page);
 	bool result = false;
 	HeapTupleHeader tuple;
 
 	if (may_be_pruning)
-		LockBuffer(page->buffer, BUFFER_LOCK_SHARE);
+		LockBuffer(batch_page_buffer(page), BUFFER_LOCK_SHARE);
 
-	tuple = tuple_at(BufferGetPage(page->buffer), offset);
+	tuple = tuple_at(BufferGetPage(batch_page_buffer(page)), offset);
 	if (tuple && !(tuple->t_infomask & (HEAP_XMAX_INVALID | HEAP_XMAX_COMMITTED)))
 	{
 		TransactionId xmax = HeapTupleHeaderGetRawXmax(tuple);
@@ -221,7 +221,7 @@ may_block(const BatchPage *page, OffsetNumber offset)
 	}
 
 	if (may_be_pruning)
-		LockBuffer(page->buffer, BUFFER_LOCK_UNLOCK);
+		LockBuffer(batch_page_buffer(page), BUFFER_LOCK_UNLOCK);
 	return result;
 }
 
@@ -230,9 +230,9 @@ may_block(const BatchPage *page, OffsetNumber offset)
  * tuple with no pin but the one that the heap holds itself.
  */
 static inline void
-unpin_others_if_blocked(const BatchPage *page)
+unpin_others_if_blocked(const BatchPage *page, OffsetNumber offset)
 {
-	if (batch.npages > 1 && may_block(page, page->in_doubt))
+	if (batch_size() > 1 && may_block(page, offset))
 		batch_flush_except(page);
 }
 
@@ -248,7 +248,7 @@ before_old_tuple(Relation rel, BlockNumber block, OffsetNumber offset, CommandId
 			return NULL;
 		page = find_or_pin(rel, block, false);
 	}
-	page->in_doubt = offset;
+	batch_page_set_in_doubt(page, offset);
 	return page;
 }
 
@@ -267,11 +267,11 @@ capture_delete(Relation rel, ItemPointer tid, CommandId cid, Snapshot snapshot,
 	if (unlikely(result == TM_BeingModified && wait))
 	{
 		/* That is also the answer for a row that only we have locked. */
-		unpin_others_if_blocked(page);
+		unpin_others_if_blocked(page, offset);
 		result = heap.tuple_delete(rel, tid, cid, snapshot, crosscheck, true, tmfd, changingPart);
 	}
 
-	page->in_doubt = InvalidOffsetNumber;
+	batch_page_set_in_doubt(page, InvalidOffsetNumber);
 	if (result == TM_Ok)
 		batch_note(page, SIDECAR_DELETE, cid, offset, 1);
 	batch_settle();
@@ -291,17 +291,16 @@ capture_update(Relation rel, ItemPointer otid, TupleTableSlot *slot, CommandId c
 
 	/* heap_update() asserts that it is allowed to wait, so we cannot just try. */
 	if (page)
-		unpin_others_if_blocked(page);
+		unpin_others_if_blocked(page, offset);
 
 	result = heap.tuple_update(rel, otid, slot, cid, snapshot, crosscheck, wait,
 							   tmfd, lockmode, update_indexes);
 	if (page == NULL)
 		return result;
 
-	/* It simplifies index expressions, which can run anything, and end the batch. */
-	if (unlikely(batch_recent(rel, block, false) != page))
-		page = find_or_pin(rel, block, false);
-	page->in_doubt = InvalidOffsetNumber;
+	/* The heap looks at index expressions, but runs none, so the batch is as it was. */
+	Assert(batch_recent(rel, block, false) == page);
+	batch_page_set_in_doubt(page, InvalidOffsetNumber);
 	if (result == TM_Ok)
 	{
 		batch_note(page, SIDECAR_UPDATE_OLD, cid, offset, 1);
@@ -371,12 +370,12 @@ capture_lock(Relation rel, ItemPointer tid, Snapshot snapshot, TupleTableSlot *s
 		return heap.tuple_lock(rel, tid, snapshot, slot, cid, mode, wait_policy, flags, tmfd);
 
 	/* Locking a row's newer versions too can wait, whatever the policy. */
-	if (batch.npages > 0 && (flags & TUPLE_LOCK_FLAG_LOCK_UPDATE_IN_PROGRESS) &&
+	if (batch_size() > 0 && (flags & TUPLE_LOCK_FLAG_LOCK_UPDATE_IN_PROGRESS) &&
 		has_updater(rel, tid))
 		batch_flush();
 
 	wal_before = XactLastRecEnd;
-	if (batch.npages > 0 && wait_policy == LockWaitBlock)
+	if (batch_size() > 0 && wait_policy == LockWaitBlock)
 	{
 		result = heap.tuple_lock(rel, tid, snapshot, slot, cid, mode, LockWaitSkip, flags, tmfd);
 		if (result == TM_WouldBlock)

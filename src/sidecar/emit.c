@@ -18,11 +18,11 @@
 #include "miscadmin.h"
 #include "storage/bufmgr.h"
 
-#include "horizon.h"
+#include "common/stats.h"
 #include "sidecar/emit.h"
+#include "sidecar/horizon.h"
 #include "sidecar/level.h"
 #include "sidecar/tuple.h"
-#include "stats.h"
 
 #define MAX_RUNS_PER_RECORD 256
 

@@ -10,13 +10,12 @@
  */
 #include "postgres.h"
 
-#include "access/xact.h"
 #include "fmgr.h"
 #include "utils/guc.h"
 #include "utils/memutils.h"
 
+#include "common/extension.h"
 #include "compat.h"
-#include "extension.h"
 #include "sidecar/level.h"
 
 #define REFUSAL_DETAIL "The heap's callbacks could not be replaced: %s."
@@ -39,7 +38,7 @@ SQL_FUNCTION(remote_wal_check_platform);
 static pg_noinline void
 fix_level(void)
 {
-	transaction_level = extension_installed() ? horizon_begin_capture() : LEVEL_OFF;
+	transaction_level = extension_version() != EXTENSION_ABSENT ? horizon_begin_capture() : LEVEL_OFF;
 	level_is_fixed = true;
 }
 
@@ -52,14 +51,10 @@ level_of_transaction(void)
 	return transaction_level;
 }
 
-static void
-level_xact_callback(XactEvent event, void *arg)
+void
+level_end_transaction(void)
 {
-	if (!level_is_fixed ||
-		event == XACT_EVENT_PRE_COMMIT || event == XACT_EVENT_PRE_PREPARE)
-		return;
-
-	if (transaction_level != LEVEL_OFF)
+	if (level_is_fixed && transaction_level != LEVEL_OFF)
 		horizon_end_capture();
 	level_is_fixed = false;
 }
@@ -114,5 +109,4 @@ level_init(const char *refusal)
 							 &level_setting, level_setting,
 							 level_options, PGC_SIGHUP, 0,
 							 check_level, assign_level, NULL);
-	RegisterXactCallback(level_xact_callback, NULL);
 }

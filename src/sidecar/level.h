@@ -8,9 +8,10 @@
 #ifndef REMOTE_WAL_SIDECAR_LEVEL_H
 #define REMOTE_WAL_SIDECAR_LEVEL_H
 
-#include "horizon.h"
+#include "sidecar/horizon.h"
 
 extern void level_init(const char *refusal);
 extern SidecarLevel level_of_transaction(void);
+extern void level_end_transaction(void);
 
 #endif

@@ -12,7 +12,7 @@ PG_CONFIG ?= pg_config
 PGXS := $(shell $(PG_CONFIG) --pgxs)
 include $(PGXS)
 
-vpath overwrite.c ../../src/sidecar
+vpath overwrite.c ../../src/common
 
 all: shim.so
 

@@ -17,8 +17,8 @@
 #include "utils/fmgrprotos.h"
 #include "utils/guc.h"
 
+#include "common/overwrite.h"
 #include "compat.h"
-#include "sidecar/overwrite.h"
 
 static TableAmRoutine heap;
 static char *pause_after;

@@ -46,6 +46,12 @@ my @cases = (
 	'toasted updates' => 'UPDATE t SET pad = noise() WHERE id < 5; UPDATE t SET pad = pad || 1',
 	'updates across partitions' =>
 	  'INSERT INTO parts SELECT generate_series(1, 500); UPDATE parts SET id = id + 800',
+	'an update that must look at its indexes again' => q{
+		CREATE FUNCTION write() RETURNS int LANGUAGE sql AS 'SET LOCAL work_mem = 99; SELECT 1';
+		CREATE FUNCTION folded() RETURNS int IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RETURN write(); END';
+		CREATE INDEX ON t ((id + folded()));
+		CREATE FUNCTION invalidate() RETURNS int LANGUAGE sql AS 'GRANT SELECT ON t TO PUBLIC; SELECT 1';
+		UPDATE t SET v = invalidate() WHERE id < 9},
 	'DELETE' => 'DELETE FROM t WHERE id % 3 = 0',
 	'changes to own rows' => "$add; UPDATE t SET v = 1; DELETE FROM t WHERE id % 2 = 0",
 	'row locks' => "$add; SELECT FROM t FOR SHARE; SELECT FROM t WHERE id % 2 = 0 FOR UPDATE",

@@ -68,6 +68,19 @@ $standby->stop;
 command_ok([ 'pg_checksums', '--check', '-D', $standby->data_dir ],
 	"the standby's checksums are right");
 
+# Caches that are discarded at every turn
+
+SKIP:
+{
+	skip 'debug_discard_caches needs an assert-enabled server', 1
+	  if sql($primary, 'SHOW debug_assertions') eq 'off';
+	is( sql($primary, q{
+			SET statement_timeout = '60s'; SET debug_discard_caches = 1;
+			DELETE FROM t WHERE id = 21 RETURNING id}),
+		21,
+		'a write ends under debug_discard_caches');
+}
+
 # Crash recovery
 
 $primary->append_conf('postgresql.conf',

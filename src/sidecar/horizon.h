@@ -5,8 +5,8 @@
  *
  *-------------------------------------------------------------------------
  */
-#ifndef REMOTE_WAL_HORIZON_H
-#define REMOTE_WAL_HORIZON_H
+#ifndef REMOTE_WAL_SIDECAR_HORIZON_H
+#define REMOTE_WAL_SIDECAR_HORIZON_H
 
 #include "access/xlogdefs.h"
 

@@ -18,9 +18,10 @@
 #include "storage/spin.h"
 #include "utils/timestamp.h"
 
+#include "common/result.h"
+#include "common/shmem.h"
+#include "common/stats.h"
 #include "compat.h"
-#include "shmem.h"
-#include "stats.h"
 
 typedef union BackendCounters
 {
@@ -68,13 +69,10 @@ total(int counter)
 Datum
 remote_wal_get_stats(PG_FUNCTION_ARGS)
 {
-	TupleDesc tupdesc;
+	TupleDesc tupdesc = result_columns(fcinfo, STATS_COUNTERS + 1, STATS_COUNTERS + 1);
 	Datum values[STATS_COUNTERS + 1];
 	bool nulls[STATS_COUNTERS + 1] = {0};
 	Baseline baseline;
-
-	if (get_call_result_type(fcinfo, NULL, &tupdesc) != TYPEFUNC_COMPOSITE)
-		elog(ERROR, "return type must be a row type");
 
 	/* The baseline first, so that no difference is negative. */
 	SpinLockAcquire(&shared->mutex);

@@ -15,7 +15,7 @@
 #include "lib/stringinfo.h"
 #include "storage/fd.h"
 
-#include "sidecar/overwrite.h"
+#include "common/overwrite.h"
 
 #define MAPS_FILE "/proc/self/maps"
 

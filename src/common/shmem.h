@@ -5,8 +5,8 @@
  *
  *-------------------------------------------------------------------------
  */
-#ifndef REMOTE_WAL_SHMEM_H
-#define REMOTE_WAL_SHMEM_H
+#ifndef REMOTE_WAL_COMMON_SHMEM_H
+#define REMOTE_WAL_COMMON_SHMEM_H
 
 typedef struct ShmemArea
 {

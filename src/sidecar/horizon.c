@@ -22,9 +22,9 @@
 #include "miscadmin.h"
 #include "port/atomics.h"
 
+#include "common/shmem.h"
 #include "compat.h"
-#include "horizon.h"
-#include "shmem.h"
+#include "sidecar/horizon.h"
 
 typedef union BackendHorizon
 {

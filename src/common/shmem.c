@@ -15,7 +15,7 @@
 #include "storage/lwlock.h"
 #include "storage/shmem.h"
 
-#include "shmem.h"
+#include "common/shmem.h"
 
 static ShmemArea *areas;
 static shmem_request_hook_type prev_shmem_request;

@@ -1,29 +1,33 @@
 /*-------------------------------------------------------------------------
  *
  * extension.c
- *	  Whether CREATE EXTENSION has been run in this database.
+ *	  Which version of the extension this database has.
  *
  * PostgreSQL 15 sends no invalidation for pg_extension, and the schema outlives
  * DROP EXTENSION.  The extension's functions do come and go with it, so the
- * answer is kept until some function changes.
+ * answer is kept until some function changes.  Every upgrade script changes one.
  *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
 
 #include "access/genam.h"
+#include "access/htup_details.h"
 #include "access/stratnum.h"
 #include "access/table.h"
+#include "access/xact.h"
 #include "catalog/pg_extension.h"
+#include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/inval.h"
+#include "utils/rel.h"
 #include "utils/syscache.h"
 
-#include "extension.h"
+#include "common/extension.h"
 
 static uint64 invalidations = 1;
 static uint64 answered_at;
-static bool installed;
+static ExtensionVersion version;
 
 static void
 function_changed(Datum arg, int cacheid, uint32 hashvalue)
@@ -31,39 +35,61 @@ function_changed(Datum arg, int cacheid, uint32 hashvalue)
 	invalidations++;
 }
 
+static ExtensionVersion
+version_in_row(Relation catalog, HeapTuple row)
+{
+	bool isnull;
+	Datum name = heap_getattr(row, Anum_pg_extension_extversion, RelationGetDescr(catalog), &isnull);
+
+	/*
+	 * The version says which records the standbys can replay.  An update may yet
+	 * be rolled back, so it counts from the invalidation that its commit sends.
+	 */
+	if (strcmp(TextDatumGetCString(name), "0.1.0") == 0 ||
+		TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetXmin(row->t_data)))
+		return EXTENSION_0_1_0;
+	return EXTENSION_0_2_0;
+}
+
 /*
  * Not get_extension_oid().  From 18 on that reads a cache, whose invalidation can
  * arrive after that of the functions.
  */
-static bool
-listed_in_catalog(void)
+static ExtensionVersion
+version_in_catalog(void)
 {
 	Relation catalog = table_open(ExtensionRelationId, AccessShareLock);
+	ExtensionVersion result = EXTENSION_ABSENT;
 	ScanKeyData key;
 	SysScanDesc scan;
-	bool found;
+	HeapTuple row;
 
 	ScanKeyInit(&key, Anum_pg_extension_extname, BTEqualStrategyNumber, F_NAMEEQ,
 				CStringGetDatum("remote_wal"));
 	scan = systable_beginscan(catalog, ExtensionNameIndexId, true, NULL, 1, &key);
-	found = systable_getnext(scan) != NULL;
+	row = systable_getnext(scan);
+	if (HeapTupleIsValid(row))
+		result = version_in_row(catalog, row);
 	systable_endscan(scan);
 	table_close(catalog, AccessShareLock);
-	return found;
+	return result;
 }
 
-bool
-extension_installed(void)
+ExtensionVersion
+extension_version(void)
 {
-	/* The lookup can itself take in an invalidation. */
-	while (answered_at != invalidations)
+	/*
+	 * If the lookup itself takes in an invalidation, the next call looks again.
+	 * This one must not: under debug_discard_caches every lookup does.
+	 */
+	if (answered_at != invalidations)
 	{
 		uint64 asked_at = invalidations;
 
-		installed = listed_in_catalog();
+		version = version_in_catalog();
 		answered_at = asked_at;
 	}
-	return installed;
+	return version;
 }
 
 void

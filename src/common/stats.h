@@ -5,8 +5,8 @@
  *
  *-------------------------------------------------------------------------
  */
-#ifndef REMOTE_WAL_STATS_H
-#define REMOTE_WAL_STATS_H
+#ifndef REMOTE_WAL_COMMON_STATS_H
+#define REMOTE_WAL_COMMON_STATS_H
 
 /* In the order of the columns of remote_wal.stats */
 typedef enum StatsCounter

@@ -5,8 +5,8 @@
  *
  *-------------------------------------------------------------------------
  */
-#ifndef REMOTE_WAL_SIDECAR_OVERWRITE_H
-#define REMOTE_WAL_SIDECAR_OVERWRITE_H
+#ifndef REMOTE_WAL_COMMON_OVERWRITE_H
+#define REMOTE_WAL_COMMON_OVERWRITE_H
 
 extern const char *overwrite_constant(const void *target, const void *source, Size size);
 

@@ -1,0 +1,22 @@
+/*-------------------------------------------------------------------------
+ *
+ * extension.h
+ *	  Which version of the extension this database has.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef REMOTE_WAL_COMMON_EXTENSION_H
+#define REMOTE_WAL_COMMON_EXTENSION_H
+
+/* In the order of their release */
+typedef enum ExtensionVersion
+{
+	EXTENSION_ABSENT,
+	EXTENSION_0_1_0,
+	EXTENSION_0_2_0, /* or later */
+} ExtensionVersion;
+
+extern void extension_init(void);
+extern ExtensionVersion extension_version(void);
+
+#endif
