@@ -58,7 +58,10 @@ system_or_bail('git', 'clone', "file://$ENV{TESTDIR}/remote_wal.git", $clone);
 my $server = new_server('clone');
 ok(!user_flow_passes($server), 'control: the user flow fails before anything is installed');
 
-command_ok(make($clone), 'a clone builds');
+command_like(
+	make($clone, 'PG_CFLAGS=-DFROM_CALLER'),
+	qr/-DFROM_CALLER -fvisibility=hidden/,
+	"a clone builds, with the caller's flags and its own");
 command_ok(make($clone, 'install', "DESTDIR=$server"), 'it installs under DESTDIR');
 my $files = installed_files($server);
 ok(user_flow_passes($server), 'the user flow runs, installed from a clone');

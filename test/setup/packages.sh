@@ -93,7 +93,24 @@ need_packaging_tools() {
 	need_server pg_config
 }
 
-# Installing these two would enable and start their services, so they are only unpacked.
+# unpack_packages FOLDER PACKAGE...: for those whose installation would start or restart a service.
+unpack_packages() {
+	local folder=$1 library missing=()
+	shift
+
+	echo "remote_wal: unpacking $* for this run"
+	if can_install; then update_package_lists; fi
+	for library in $(apt-cache depends --important "$@" | sed -n 's/^ *Depends: \(lib.*\)/\1/p' | sort -u); do
+		dpkg-query -W -f '${Status}\n' "$library" 2>/dev/null | grep -q 'ok installed' || missing+=("$library")
+	done
+	((${#missing[@]} == 0)) || install_packages "a library for $*" "${missing[@]}"
+
+	mkdir -p "$folder/debs"
+	[ "$(id -u)" != 0 ] || chown _apt "$folder/debs"
+	(cd "$folder/debs" && apt-get download -qq "$@")
+	find "$folder/debs" -name '*.deb' -exec dpkg-deb --extract {} "$folder" ';' -delete
+}
+
 need_cluster_manager() {
 	local folder=$1
 	command -v patroni >/dev/null && command -v etcd >/dev/null && return
@@ -103,12 +120,7 @@ need_cluster_manager() {
 		install_packages "a Python module that Patroni needs" \
 			python3-{dateutil,etcd,pkg-resources,psutil,psycopg2,yaml}
 
-	echo "remote_wal: unpacking patroni and etcd-server for this run"
-	if can_install; then update_package_lists; fi
-	mkdir "$folder"
-	[ "$(id -u)" != 0 ] || chown _apt "$folder"
-	(cd "$folder" && apt-get download -qq patroni etcd-server)
-	find "$folder" -maxdepth 1 -name '*.deb' -exec dpkg-deb --extract {} "$folder" ';'
+	unpack_packages "$folder" patroni etcd-server
 	export PATH=$folder/usr/bin:$PATH PYTHONPATH=$folder/usr/lib/python3/dist-packages
 }
 

@@ -25,7 +25,8 @@ copy_server() {
 	done
 }
 
-# install_server NAME PG_CONFIG: builds in $work/NAME; sets pg_config, bindir and make_args.
+# install_server NAME PG_CONFIG [COMMIT]: builds the working tree, or a commit, in $work/NAME.
+# Sets pg_config, bindir and make_args.
 install_server() {
 	local tree=$work/$1 stage=$work/$1-server
 	pg_config=$2
@@ -43,12 +44,39 @@ install_server() {
 	bindir=$stage$("$pg_config" --bindir)
 	make_args=(PG_CONFIG="$pg_config" DESTDIR="$stage" COPT=-Werror with_llvm=no)
 
-	echo "remote_wal: building for a private copy of $("$pg_config" --version)"
+	echo "remote_wal: building ${3:-the working tree} for a private copy of $("$pg_config" --version)"
 	mkdir "$tree"
-	tar -C "$source_dir" --exclude='*.o' --exclude='*.so' -cf - \
-		Makefile META.json remote_wal.control README.md debian docs expected sql src test |
-		tar -C "$tree" --no-same-owner --no-same-permissions -xf -
+	if [ -n "${3:-}" ]; then
+		git -C "$source_dir" archive "$3"
+	else
+		tar -C "$source_dir" --exclude='*.o' --exclude='*.so' -cf - \
+			Makefile META.json remote_wal.control README.md CHANGELOG.md debian docs expected sql src test
+	fi | tar -C "$tree" --no-same-owner --no-same-permissions -xf -
 	make -s -j "$(getconf _NPROCESSORS_ONLN)" -C "$tree" "${make_args[@]}" install
+}
+
+# A second copy of the server, with release 0.1.0.  The tests that need it skip without it.
+install_release() {
+	local commit=d8d4f30
+	git -C "$source_dir" cat-file -e "$commit^{commit}" 2>/dev/null || return 0
+	install_server release "$1" "$commit"
+	export RELEASE_BINDIR=$bindir
+}
+
+# add_packages STAGE NAMES: they may want a newer server than the machine's, so that comes too.
+add_packages() {
+	local stage=$1 major name packages
+	major=$("$pg_config" --version | sed 's/^[^0-9]*\([0-9]*\).*/\1/')
+	[ "$bindir" = "$stage/usr/lib/postgresql/$major/bin" ] || die "ADD_PACKAGES needs Debian's server"
+
+	packages=("postgresql-$major")
+	for name in $2; do
+		case $name in
+		plperl | plpython3 | pltcl) packages+=("postgresql-$name-$major") ;;
+		*) packages+=("postgresql-$major-$name") ;;
+		esac
+	done
+	unpack_packages "$stage" "${packages[@]}"
 }
 
 # The test-only C, and what PostgreSQL::Test expects of its caller.

@@ -6,11 +6,14 @@ use strict;
 use warnings FATAL => 'all';
 
 use File::Basename qw(basename);
+use List::Util qw(uniq);
 use TAP::Harness;
 
 my ($goal, @make_args) = @ARGV;
 my $pattern = $ENV{TESTS} || q{.};
 my ($passed, $failed) = (0, 0);
+my @skipped;
+my $whole_suite = $goal =~ /^(?:test|test-core|coverage)$/;
 
 STDOUT->autoflush(1);
 
@@ -40,10 +43,25 @@ sub run_installcheck
 	return;
 }
 
+sub collect_skips
+{
+	my ($parser, $job) = @_;
+	my $note = sub {
+		my ($line) = @_;
+		push @skipped, basename($job->[0]) . ': ' . $line->explanation
+		  if $line->directive eq 'SKIP';
+	};
+
+	$parser->callback($_ => $note) for qw(plan test);
+	return;
+}
+
 sub run_tap
 {
 	my @files = @_;
-	my $harness = TAP::Harness->new({ jobs => 2, timer => 1, comments => $goal ne 'test' });
+	my $harness = TAP::Harness->new({ jobs => 2, timer => 1, comments => !$whole_suite });
+
+	$harness->callback(made_parser => \&collect_skips);
 	my $results = eval { $harness->runtests(@files) };
 
 	# A server that fails to start stops the whole run.
@@ -70,14 +88,17 @@ sub run_tap
 
 my %files = (
 	'test' => 'test/t/*.pl',
+	'coverage' => 'test/t/*.pl',
+	'test-core' => 'test/{core,t}/*.pl',
 	'torture' => 'test/t/*_torture.pl',
 	'test-ha' => 'test/ha/*.pl',
 	'test-packages' => 'test/packages/*.pl');
 my @selected = grep { /$pattern/ } glob $files{$goal};
 
 local $ENV{REMOTE_WAL_TORTURE} = $goal eq 'torture' ? 1 : 0;
-run_installcheck() if $goal eq 'test' && 'installcheck' =~ /$pattern/;
+run_installcheck() if $whole_suite && 'installcheck' =~ /$pattern/;
 run_tap(@selected) if @selected;
 
-print "$passed passed, $failed failed\n";
+print "skipped in $_\n" for uniq sort @skipped;
+print "$passed passed, $failed failed, ${\ scalar @skipped} skipped\n";
 exit($failed || !$passed ? 1 : 0);

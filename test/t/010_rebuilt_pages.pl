@@ -220,14 +220,6 @@ my @cases = (
 			return ($client->bind_portal(q{}, 'count')->execute(q{})->sync)[1];
 		},
 		answers => [ 'f', 't' ],
-	},
-	{
-		name => 'later commands see what earlier ones did',
-		run => sub {
-			$writer->run(fill(3) . '; DELETE FROM t WHERE id = 1; UPDATE t SET v = id');
-			return fetched($value);
-		},
-		answers => [ 5, 5 ],
 	});
 
 for my $level (qw(off minimal remote))
@@ -250,6 +242,14 @@ for my $level (qw(off minimal remote))
 		$writer->run('ROLLBACK');
 	}
 }
+
+# Level minimal rests on this: without an older snapshot, 0 is as good as the command id.
+set_level($primary, 'minimal');
+$writer->run('TRUNCATE t');
+begin_writing($writer);
+$writer->run(fill(3) . '; DELETE FROM t WHERE id = 1; UPDATE t SET v = id');
+is(fetched($value), 5, 'minimal: later commands see what earlier ones did');
+is($writer->run('SELECT DISTINCT cmin::text FROM t'), 0, '... although their command ids are lost');
 
 $_->quit for $writer, $other;
 done_testing();

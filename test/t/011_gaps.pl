@@ -73,9 +73,11 @@ for my $level (qw(off minimal remote))
 	{
 		my ($call, $statement) = @$gap;
 
-		# There, confirming a row that has lost its token fails an assertion.
-		next
-		  if $control && $call eq 'speculative' && sql($primary, 'SHOW debug_assertions') eq 'on';
+		if ($control && $call eq 'speculative' && sql($primary, 'SHOW debug_assertions') eq 'on')
+		{
+			Test::More->builder->skip('the control for a lost token would fail an assertion');
+			next;
+		}
 
 		new_table();
 		begin_writing($writer);

@@ -35,8 +35,8 @@ for my $statement (
 	'DELETE FROM t')
 {
 	# From 17 on, the scan itself pins a few pages ahead.
-	cmp_ok(most_pins($statement, q{pinned_pages('t')}),
-		'<=', 8, "few of 89 pages are pinned by $statement");
+	like(most_pins($statement, q{pinned_pages('t')}),
+		qr/^[4-8]$/, "a handful of 89 pages are pinned by $statement");
 }
 
 my $scatter = 'INSERT INTO parts SELECT generate_series(1, 5000)';

@@ -79,7 +79,9 @@ for my $level (qw(minimal remote))
 	for my $protocol (qw(simple extended prepared))
 	{
 		my ($bytes) = added(tpcb("--protocol=$protocol"));
-		cmp_ok($bytes / 500, '<=', $remote ? 200 : 0, "$level: TPC-B, $protocol protocol");
+		my ($least, $most) = $remote ? (4 * 48, 200) : (0, 0);
+		ok($bytes / 500 >= $least && $bytes / 500 <= $most, "$level: TPC-B, $protocol protocol")
+		  or diag $bytes;
 	}
 	next if $remote;
 

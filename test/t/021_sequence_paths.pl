@@ -113,7 +113,11 @@ my %bodies = (
 	pltcl => q{spi_exec "SELECT nextval('s') AS v"; return $v});
 for my $language (sort keys %bodies)
 {
-	next if !sql($node, "SELECT 1 FROM pg_available_extensions WHERE name = '$language'");
+	if (!sql($node, "SELECT 1 FROM pg_available_extensions WHERE name = '$language'"))
+	{
+		Test::More->builder->skip("this server has no $language");
+		next;
+	}
 	sql($node, "CREATE EXTENSION $language");
 	$planned{$language} = [ function($language, $bodies{$language}), $call ];
 }

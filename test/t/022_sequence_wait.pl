@@ -3,9 +3,8 @@
 use strict;
 use warnings FATAL => 'all';
 
-use Carp qw(croak);
-use IO::Socket::UNIX;
 use RemoteWal qw(new_primary new_standby session sql wait_for_sql set_config major_version);
+use RemoteWal::Protocol;
 use RemoteWal::Sequences qw(unbacked wait_for_standby start_waiting cancel_wait waits);
 use Test::More;
 
@@ -75,6 +74,7 @@ my @reads = (
 	'SELECT * FROM pg_sequences, remote_wal.sequences, remote_wal.stats',
 	q{BEGIN; SELECT currval('r'); TABLE t; SELECT lastval(); COMMIT},
 	$version >= 18 ? q{SELECT pg_get_sequence_data('r')} : ());
+Test::More->builder->skip('pg_get_sequence_data() is new in 18') if $version < 18;
 my $records = 'SELECT sequence_records FROM remote_wal.stats';
 my $records_before = sql($primary, $records);
 for my $read (@reads)
@@ -122,8 +122,9 @@ like(
 	qr/ERROR:  canceling statement due to statement timeout/,
 	'immediate: statement_timeout ends the wait');
 
-if ($version >= 17)
+SKIP:
 {
+	skip 'transaction_timeout is new in 17', 1 if $version < 17;
 	like(
 		(   $primary->psql(
 				'postgres',
@@ -144,35 +145,13 @@ $session->run('RESET statement_timeout');
 sub answer_to_extended_query
 {
 	my ($mode) = @_;
-	my $path = $primary->host . '/.s.PGSQL.' . $primary->port;
-	my $socket = IO::Socket::UNIX->new($path) or croak "could not connect to $path: $!";
-	my $send = sub {
-		my ($type, $body) = @_;
-		print {$socket} $type, pack('N', 4 + length $body), $body;
-	};
-	my $receive = sub {
-		my $types = q{};
-		while ($types !~ /Z/ && read $socket, my $header, 5)
-		{
-			my ($type, $length) = unpack 'aN', $header;
-			read $socket, my $body, $length - 4;
-			$types .= $type;
-		}
-		return $types;
-	};
+	my $client = RemoteWal::Protocol->new($primary);
 
-	$send->(
-		q{},
-		pack 'N(Z*)*', 3 << 16,
-		user => sql($primary, 'SELECT user'),
-		database => 'postgres',
-		'remote_wal.sequence_sync' => $mode,
-		q{});
-	$receive->();
-	$send->(@$_) for [ P => "\0$draw\0\0\0" ], [ B => "\0" x 8 ], [ E => "\0" x 5 ], [ S => q{} ];
+	$client->query("SET remote_wal.sequence_sync = $mode");
+	$client->parse(q{}, $draw)->bind_portal(q{}, q{})->execute(q{})->put('S', q{});
 	wait_for_sql($primary,
 		q{SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE wait_event_type = 'Extension'});
-	return $receive->();
+	return join q{}, map { $_->[0] } $client->messages;
 }
 
 is(answer_to_extended_query('on'),

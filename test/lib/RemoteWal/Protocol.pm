@@ -31,23 +31,38 @@ sub put
 	return $self;
 }
 
-# The first value of each row or function result, up to ReadyForQuery
-sub results
+# Each message up to ReadyForQuery, as its type and its body
+sub messages
 {
 	my ($self) = @_;
-	my @values;
+	my @messages;
 
 	while (read $self->{socket}, my $header, 5)
 	{
 		my ($type, $length) = unpack 'aN', $header;
 		read $self->{socket}, my $body, $length - 4;
 
-		return @values if $type eq 'Z';
+		push @messages, [ $type, $body ];
+		return @messages if $type eq 'Z';
+	}
+	croak 'the connection was lost';
+}
+
+# The first value of each row or function result among them
+sub results
+{
+	my ($self) = @_;
+	my @values;
+
+	for my $message ($self->messages)
+	{
+		my ($type, $body) = @$message;
+
 		croak $body =~ tr/\0/ /r if $type eq 'E';
 		push @values, unpack('x2 N/a', $body) if $type eq 'D';
 		push @values, unpack('N/a', $body) if $type eq 'V';
 	}
-	croak 'the connection was lost';
+	return @values;
 }
 
 sub query
