@@ -18,7 +18,7 @@ my %schedules = (regress => 'parallel_schedule', isolation => 'isolation_schedul
 
 # Two functions are named nextval, and only one is the server's.
 my %always_known =
-  (opr_sanity => qr/\bnextval\b|^[-+][-+ ]*$|\boid\b.*\bproname\b|^.\([01] rows?\)$/);
+  (opr_sanity => qr/\bnextval\b|^[-+][-+ ]*$|\boid\b.*\bproname\b|^.\([02] rows\)$/);
 
 # The lines that differ from the expected output, by test
 sub differences
