@@ -39,7 +39,7 @@ static ExtensionVersion
 version_in_row(Relation catalog, HeapTuple row)
 {
 	bool isnull;
-	Datum name = heap_getattr(row, Anum_pg_extension_extversion, RelationGetDescr(catalog), &isnull);
+	Datum name = fastgetattr(row, Anum_pg_extension_extversion, RelationGetDescr(catalog), &isnull);
 
 	/*
 	 * The version says which records the standbys can replay.  An update may yet

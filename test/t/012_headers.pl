@@ -48,7 +48,7 @@ my @cases = (
 	  'INSERT INTO parts SELECT generate_series(1, 500); UPDATE parts SET id = id + 800',
 	'an update that must look at its indexes again' => q{
 		CREATE FUNCTION write() RETURNS int LANGUAGE sql AS 'SET LOCAL work_mem = 99; SELECT 1';
-		CREATE FUNCTION folded() RETURNS int IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RETURN write(); END';
+		CREATE FUNCTION folded() RETURNS int IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RETURN public.write(); END';
 		CREATE INDEX ON t ((id + folded()));
 		CREATE FUNCTION invalidate() RETURNS int LANGUAGE sql AS 'GRANT SELECT ON t TO PUBLIC; SELECT 1';
 		UPDATE t SET v = invalidate() WHERE id < 9},
