@@ -54,7 +54,7 @@ GRANT EXECUTE ON FUNCTION pg_catalog.nextval TO PUBLIC;
 REVOKE USAGE ON SCHEMA remote_wal FROM PUBLIC;
 SET ROLE regress_drawer;
 SET remote_wal.sequence_sync = immediate;
-EXPLAIN (VERBOSE, COSTS OFF) SELECT nextval('s');
+EXPLAIN (VERBOSE, COSTS OFF) INSERT INTO with_identity DEFAULT VALUES;
 SELECT nextval('s');
 RESET ROLE;
 GRANT USAGE ON SCHEMA remote_wal TO PUBLIC;

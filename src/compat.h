@@ -41,6 +41,7 @@ typedef dlist_node SharedLink;
 
 #else
 
+#include "replication/walsender_private.h"
 #include "storage/relfilenode.h"
 
 typedef RelFileNode RelFileLocator;
@@ -78,6 +79,7 @@ extern PGDLLEXPORT void _PG_init(void);
 #else
 #define MyLocalTransactionId (MyProc->lxid)
 #define HoldsLock(tag, mode) LockHeldByMe(tag, mode)
+#define INVALID_PROC_NUMBER InvalidBackendId
 #define MyProcNumber (MyProc->pgprocno)
 #define WaitEventExtensionNew(name) PG_WAIT_EXTENSION
 #endif
@@ -94,6 +96,13 @@ extern PGDLLEXPORT void _PG_init(void);
 #define F_PG_GET_SEQUENCE_DATA InvalidOid
 #define FastPathLockGroupsPerBackend 1
 #define FP_LOCK_SLOTS_PER_GROUP FP_LOCK_SLOTS_PER_BACKEND
+#endif
+
+/* This changed in a minor release. */
+#ifdef SYNC_STANDBY_DEFINED
+#define SyncStandbysAreDefined() ((WalSndCtl->sync_standbys_status & SYNC_STANDBY_DEFINED) != 0)
+#else
+#define SyncStandbysAreDefined() (WalSndCtl->sync_standbys_defined)
 #endif
 
 /* 15's PG_FUNCTION_INFO_V1 does not export the function itself. */

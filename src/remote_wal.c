@@ -13,11 +13,15 @@
 
 #include "common/extension.h"
 #include "common/stats.h"
+#include "common/wakeup.h"
 #include "compat.h"
 #include "sequence/mode.h"
 #include "sequence/page.h"
 #include "sequence/redirect.h"
 #include "sequence/touched.h"
+#include "sequence/wait.h"
+#include "sequence/wide.h"
+#include "sequence/wrapper.h"
 #include "sidecar/batch.h"
 #include "sidecar/capture.h"
 #include "sidecar/catalog_redo.h"
@@ -25,6 +29,8 @@
 #include "sidecar/level.h"
 #include "sidecar/rmgr.h"
 #include "statement.h"
+#include "transaction.h"
+#include "worker.h"
 
 PG_MODULE_MAGIC;
 
@@ -40,7 +46,10 @@ _PG_init(void)
 	extension_init();
 	horizon_init();
 	statement_init();
+	transaction_init();
 	stats_init();
+	wakeup_init();
+	worker_init();
 
 	rmgr_init();
 	catalog_redo_init();
@@ -50,7 +59,9 @@ _PG_init(void)
 	mode_init();
 	touched_init();
 	sequence_page_init();
-	redirect_init();
+	wide_init();
+	wait_init(batch_flush);
+	redirect_init(wrapper_init());
 
 	MarkGUCPrefixReserved("remote_wal");
 }

@@ -1,19 +1,17 @@
 /*-------------------------------------------------------------------------
  *
  * statement.c
- *	  Where statements and transactions end.
+ *	  Where statements begin and end.
  *
  * Sidecars are batched for the length of the outermost statement, and sequence
- * values that the planner never saw are made durable when a statement ends.  The
+ * values that were drawn unseen are made durable when a statement ends.  The
  * executor and utility hooks for both are here, so that a statement passes through
- * one set of them and the two parts need not know each other.  So is the one
- * transaction callback, which fixes the order of their work at commit.
+ * one set of them and the two parts need not know each other.
  *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
 
-#include "access/xact.h"
 #include "executor/executor.h"
 #include "tcop/pquery.h"
 #include "tcop/utility.h"
@@ -22,8 +20,8 @@
 #include "sequence/sync.h"
 #include "sequence/touched.h"
 #include "sidecar/batch.h"
-#include "sidecar/level.h"
 #include "statement.h"
+#include "transaction.h"
 
 static ExecutorStart_hook_type next_ExecutorStart;
 static ExecutorRun_hook_type next_ExecutorRun;
@@ -74,10 +72,14 @@ sent_by_client(const char *source_text)
 static void
 outermost_returns(const char *source_text, bool finished, int own_executors)
 {
+	bool all_done = finished && live_executors == own_executors;
+	bool from_client = sent_by_client(source_text);
+
 	if (batch_size() > 0)
-		batch_end_statement(finished && live_executors == own_executors &&
-							sent_by_client(source_text));
-	sync_end_statement();
+		batch_end_statement(all_done && from_client);
+	if (from_client)
+		transaction_go_first();
+	sync_end_statement(all_done);
 }
 
 /* A plain SELECT does all of its work in ExecutorRun(). */
@@ -86,6 +88,13 @@ works_in_finish(const QueryDesc *queryDesc)
 {
 	return queryDesc->operation != CMD_SELECT ||
 		   queryDesc->plannedstmt->hasModifyingCTE;
+}
+
+/* A rule can turn an INSERT, with its identity defaults, into a SELECT. */
+static inline bool
+may_fill_identity(const QueryDesc *queryDesc)
+{
+	return works_in_finish(queryDesc) || !queryDesc->plannedstmt->canSetTag;
 }
 
 static void
@@ -100,7 +109,7 @@ statement_ExecutorStart(QueryDesc *queryDesc, int eflags)
 	MemoryContext context;
 	MemoryContextCallback *callback;
 
-	if (works_in_finish(queryDesc))
+	if (may_fill_identity(queryDesc) && !(eflags & EXEC_FLAG_EXPLAIN_ONLY))
 		touched_note_writer();
 	next_ExecutorStart(queryDesc, eflags);
 
@@ -127,6 +136,8 @@ statement_ExecutorRun(EXECUTOR_RUN_PARAMS)
 	}
 	PG_END_TRY();
 
+	if (may_fill_identity(queryDesc))
+		sync_after_writer(queryDesc->plannedstmt);
 	if (depth == 0 && !works_in_finish(queryDesc))
 		outermost_returns(queryDesc->sourceText,
 						  count == 0 && ScanDirectionIsForward(direction), 1);
@@ -146,6 +157,10 @@ finish_writing_statement(QueryDesc *queryDesc)
 	}
 	PG_END_TRY();
 
+	/* A writable CTE may have run only now. */
+	if (queryDesc->plannedstmt->hasModifyingCTE)
+		sync_after_writer(queryDesc->plannedstmt);
+	transaction_go_before_foreign_tables(queryDesc->estate);
 	if (depth == 0)
 		outermost_returns(queryDesc->sourceText, true, 1);
 }
@@ -167,9 +182,7 @@ statement_ProcessUtility(PlannedStmt *pstmt, const char *queryString,
 {
 	/* It may wait long for a lock, or need the buffers that we have pinned. */
 	batch_flush();
-
-	if (IsA(pstmt->utilityStmt, CopyStmt) && ((CopyStmt *) pstmt->utilityStmt)->is_from)
-		touched_note_writer();
+	sync_before_utility(pstmt->utilityStmt);
 
 	enter_statement();
 	PG_TRY();
@@ -183,36 +196,11 @@ statement_ProcessUtility(PlannedStmt *pstmt, const char *queryString,
 	}
 	PG_END_TRY();
 
+	sync_after_utility(pstmt->utilityStmt);
 	if (depth == 0)
 		outermost_returns(queryString, true, 0);
 	else
-		sync_end_statement();
-}
-
-static void
-transaction_callback(XactEvent event, void *arg)
-{
-	switch (event)
-	{
-		case XACT_EVENT_PRE_COMMIT:
-		case XACT_EVENT_PRE_PREPARE:
-			/* In this order, so that no page stays pinned through a wait for a standby. */
-			batch_pre_commit();
-			sync_pre_commit();
-			break;
-
-		case XACT_EVENT_PARALLEL_PRE_COMMIT:
-			break;
-
-		case XACT_EVENT_COMMIT:
-		case XACT_EVENT_PREPARE:
-		case XACT_EVENT_ABORT:
-		case XACT_EVENT_PARALLEL_COMMIT:
-		case XACT_EVENT_PARALLEL_ABORT:
-			batch_end_transaction();
-			level_end_transaction();
-			break;
-	}
+		sync_end_statement(false);
 }
 
 void
@@ -226,5 +214,4 @@ statement_init(void)
 	ExecutorFinish_hook = statement_ExecutorFinish;
 	next_ProcessUtility = ProcessUtility_hook ? ProcessUtility_hook : standard_ProcessUtility;
 	ProcessUtility_hook = statement_ProcessUtility;
-	RegisterXactCallback(transaction_callback, NULL);
 }

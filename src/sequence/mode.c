@@ -1,11 +1,13 @@
 /*-------------------------------------------------------------------------
  *
  * mode.c
- *	  remote_wal.sequence_sync, and what it has been in this transaction.
+ *	  The settings for sequences, and what they have been in this transaction.
  *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
+
+#include <limits.h>
 
 #include "utils/guc.h"
 #include "utils/plancache.h"
@@ -34,6 +36,7 @@ static const struct config_enum_entry sync_options[] = {
 };
 
 static int sequence_sync;
+static int log_ahead;
 
 /* The last transaction in which the setting changed to or from off */
 static LocalTransactionId changed_in;
@@ -49,6 +52,12 @@ bool
 mode_is_immediate(void)
 {
 	return sequence_sync == SYNC_IMMEDIATE;
+}
+
+int
+mode_log_ahead(void)
+{
+	return log_ahead;
 }
 
 static void
@@ -71,4 +80,9 @@ mode_init(void)
 							 "\"on\" means when the transaction commits, \"immediate\" when nextval() returns.",
 							 &sequence_sync, SYNC_OFF, sync_options,
 							 PGC_USERSET, 0, NULL, assign_sequence_sync, NULL);
+	DefineCustomIntVariable("remote_wal.sequence_log_ahead",
+							"Sets the most sequence values that are logged ahead of use.",
+							"A crash or failover skips them. 0 logs every value.",
+							&log_ahead, 4096, 0, INT_MAX,
+							PGC_SUSET, 0, NULL, NULL, NULL);
 }

@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * mode.h
- *	  remote_wal.sequence_sync.
+ *	  The settings for sequences.
  *
  *-------------------------------------------------------------------------
  */
@@ -11,5 +11,6 @@
 extern void mode_init(void);
 extern bool mode_is_on(void);
 extern bool mode_is_immediate(void);
+extern int mode_log_ahead(void);
 
 #endif

@@ -10,8 +10,7 @@
  * between nextval()'s look at it and its dirtying the page.
  *
  * So a page is trusted only if its LSN is that of a record we wrote, and is past
- * the redo pointer.  Otherwise we write one.  It is an ordinary XLOG_SEQ_LOG, which
- * replays without this library.
+ * the redo pointer.  Otherwise we write one.
  *
  * A record for a file that ALTER SEQUENCE has just made is worth nothing without
  * that transaction's commit record, which comes later and may never reach a
@@ -29,7 +28,6 @@
 #include "access/htup_details.h"
 #include "access/relation.h"
 #include "access/xlog.h"
-#include "access/xloginsert.h"
 #include "commands/sequence.h"
 #include "miscadmin.h"
 #include "storage/bufmgr.h"
@@ -38,13 +36,11 @@
 #include "utils/timestamp.h"
 
 #include "common/shmem.h"
-#include "common/stats.h"
 #include "compat.h"
 #include "sequence/page.h"
+#include "sequence/tuple.h"
+#include "sequence/wide.h"
 #include "sequence/window.h"
-
-StaticAssertDecl(sizeof(xl_seq_rec) == sizeof(RelFileLocator),
-				 "a sequence record must start with just the file locator");
 
 typedef struct BufferSlot
 {
@@ -61,7 +57,6 @@ typedef struct LockedSequence
 	FormData_pg_sequence params;
 	Buffer buffer;
 	BufferSlot *slot;
-	HeapTupleData tuple;
 	Form_pg_sequence_data data;
 	XLogRecPtr lsn;
 } LockedSequence;
@@ -71,19 +66,13 @@ static BufferSlot *slots;
 static void
 lock_page(LockedSequence *seq, int mode)
 {
-	Page page = BufferGetPage(seq->buffer);
-	ItemId item = PageGetItemId(page, FirstOffsetNumber);
-
 	LockBuffer(seq->buffer, mode);
-	if (PageGetMaxOffsetNumber(page) != FirstOffsetNumber || !ItemIdIsNormal(item))
+	seq->data = sequence_tuple(seq->buffer);
+	if (seq->data == NULL)
 		ereport(ERROR,
 				(errcode(ERRCODE_DATA_CORRUPTED),
 				 errmsg("page of sequence \"%s\" does not hold one tuple",
 						RelationGetRelationName(seq->rel))));
-
-	seq->tuple.t_data = (HeapTupleHeader) PageGetItem(page, item);
-	seq->tuple.t_len = ItemIdGetLength(item);
-	seq->data = (Form_pg_sequence_data) GETSTRUCT(&seq->tuple);
 	seq->lsn = BufferGetLSNAtomic(seq->buffer);
 }
 
@@ -136,94 +125,121 @@ last_record_is_ours(const LockedSequence *seq)
 }
 
 static bool
-needs_record(const LockedSequence *seq)
+needs_record(const LockedSequence *seq, const Draw *draw)
 {
 	return !last_record_is_ours(seq) || seq->lsn <= GetRedoRecPtr() ||
-		   window_is_due(&seq->slot->window, &seq->params,
-						 seq->data->last_value, seq->data->log_cnt);
+		   (draw->evidence != DRAW_DOUBTFUL &&
+			window_is_due(&seq->slot->window, &seq->params,
+						  seq->data->last_value, seq->data->log_cnt, draw->log_ahead));
 }
 
-static Window
-choose_window(const LockedSequence *seq)
+/* How many values to log ahead.  What may not be a draw must not make a gap. */
+static int32
+choose_window(const LockedSequence *seq, const Draw *draw, TimestampTz now)
 {
 	const BufferSlot *slot = seq->slot;
-	Window window = {.logged_at = GetCurrentTimestamp()};
+	int32 size;
 
-	/* setval() and RESTART log an exact position.  Leave it exact. */
+	/* setval(), RESTART and the worker log an exact position.  Leave it exact. */
 	if (!seq->data->is_called || (!last_record_is_ours(seq) && seq->data->log_cnt == 0))
-		return window;
+		return 0;
+
+	/* So does a checkpoint, unless somebody draws after it. */
+	if (seq->lsn <= GetRedoRecPtr() && draw->evidence != DRAW_SEEN)
+		return 0;
+
+	if (draw->evidence == DRAW_DOUBTFUL)
+		return window_next(NULL, &seq->params, seq->data->last_value,
+						   (int) Min(seq->data->log_cnt, draw->log_ahead), false, now);
 
 	/* Unless a checkpoint ended the last window, drawing did. */
-	window.size = window_next(slot_applies(seq) ? &slot->window : NULL,
-							  &seq->params, seq->data->last_value,
-							  slot->lsn > GetRedoRecPtr(), window.logged_at);
-	return window;
+	size = window_next(slot_applies(seq) ? &slot->window : NULL, &seq->params,
+					   seq->data->last_value, draw->log_ahead, slot->lsn > GetRedoRecPtr(), now);
+
+	/* The worker must not touch a file that may yet vanish.  The commit narrows those. */
+	if (size > BASE_WINDOW && !file_is_new(seq->rel) &&
+		!wide_enlist(RelationGetLocator(seq->rel), now))
+		return BASE_WINDOW;
+	return size;
 }
 
-/*
- * Log the state that the sequence will have after a window of values.  That may
- * be less than an earlier record said, but never less than has been handed out.
- */
 static void
-write_record(LockedSequence *seq)
+write_record(LockedSequence *seq, Window window)
 {
-	Window window = choose_window(seq);
-	int64 last_value = seq->data->last_value;
-
-	START_CRIT_SECTION();
-	MarkBufferDirty(seq->buffer);
-
-	/* On the page itself, which wal_consistency_checking copies into the record */
-	seq->data->last_value = value_after(seq, window.size);
-	seq->data->log_cnt = 0;
-
-	XLogBeginInsert();
-	XLogRegisterBuffer(0, seq->buffer, REGBUF_WILL_INIT);
-	XLogRegisterData((char *) RelationGetLocator(seq->rel), sizeof(xl_seq_rec));
-	XLogRegisterData((char *) seq->tuple.t_data, seq->tuple.t_len);
-	seq->lsn = XLogInsert(RM_SEQ_ID, XLOG_SEQ_LOG);
-	PageSetLSN(BufferGetPage(seq->buffer), seq->lsn);
-
-	seq->data->last_value = last_value;
-	seq->data->log_cnt = window.size;
-	seq->slot->lsn = seq->lsn;
-	seq->slot->locator = *RelationGetLocator(seq->rel);
-	seq->slot->before_commit = file_is_new(seq->rel);
-	seq->slot->window = window;
-	END_CRIT_SECTION();
-
-	stats_add(STATS_SEQUENCE_RECORDS, 1);
+	seq->lsn = sequence_tuple_log(seq->buffer, RelationGetLocator(seq->rel),
+								  value_after(seq, window.size), window.size);
+	*seq->slot = (BufferSlot){
+		.lsn = seq->lsn,
+		.locator = *RelationGetLocator(seq->rel),
+		.before_commit = file_is_new(seq->rel),
+		.window = window,
+	};
 }
 
-/*
- * An LSN such that replay up to it, or further, leaves the sequence beyond every
- * value handed out so far.  Invalid if the sequence is not WAL-logged.  The
- * caller holds a lock on the sequence.
- */
-XLogRecPtr
-sequence_page_cover(Oid relid)
+static void
+relock_exclusively(LockedSequence *seq)
 {
-	Relation rel = relation_open(relid, NoLock);
+	LockBuffer(seq->buffer, BUFFER_LOCK_UNLOCK);
+	lock_page(seq, BUFFER_LOCK_EXCLUSIVE);
+}
+
+static XLogRecPtr
+cover_page(Relation rel, const Draw *draw)
+{
 	LockedSequence seq;
 
-	if (!RelationNeedsWAL(rel))
-	{
-		relation_close(rel, NoLock);
-		return InvalidXLogRecPtr;
-	}
-
 	open_page(&seq, rel);
-	if (needs_record(&seq))
+	if (needs_record(&seq, draw))
 	{
-		LockBuffer(seq.buffer, BUFFER_LOCK_UNLOCK);
-		lock_page(&seq, BUFFER_LOCK_EXCLUSIVE);
-		if (needs_record(&seq))
-			write_record(&seq);
+		relock_exclusively(&seq);
+		if (needs_record(&seq, draw))
+		{
+			TimestampTz now = GetCurrentTimestamp();
+
+			write_record(&seq, (Window){now, choose_window(&seq, draw, now)});
+		}
 	}
 	UnlockReleaseBuffer(seq.buffer);
-	relation_close(rel, NoLock);
-
 	return seq.lsn;
+}
+
+/* The caller holds a draw's lock on the sequence. */
+Cover
+sequence_page_cover(Draw draw, bool committing)
+{
+	Relation rel = relation_open(draw.relid, NoLock);
+	Cover cover = {.needs_commit = RelationIsPermanent(rel) && file_is_new(rel)};
+
+	Assert(draw.evidence != DRAW_NONE);
+
+	if (cover.needs_commit && committing)
+		draw.log_ahead = Min(draw.log_ahead, BASE_WINDOW);
+	if (RelationNeedsWAL(rel))
+		cover.lsn = cover_page(rel, &draw);
+	relation_close(rel, NoLock);
+	return cover;
+}
+
+/*
+ * If this transaction made the sequence's file, end a wide window on it.  ALTER
+ * SEQUENCE may have copied one, whatever this session's settings.
+ */
+void
+sequence_page_narrow_if_new(Oid relid)
+{
+	Relation rel = relation_open(relid, NoLock);
+
+	if (RelationNeedsWAL(rel) && file_is_new(rel))
+	{
+		LockedSequence seq;
+
+		open_page(&seq, rel);
+		relock_exclusively(&seq);
+		if (seq.data->log_cnt > BASE_WINDOW)
+			write_record(&seq, (Window){GetCurrentTimestamp(), 0});
+		UnlockReleaseBuffer(seq.buffer);
+	}
+	relation_close(rel, NoLock);
 }
 
 /* Only looks. */
@@ -261,6 +277,5 @@ sequence_page_init(void)
 {
 	static ShmemArea area = {"remote_wal sequence slots", slots_size, slots_attach};
 
-	window_init();
 	shmem_register(&area);
 }

@@ -11,6 +11,18 @@
 #include "access/xlogdefs.h"
 #include "utils/relcache.h"
 
+#include "sequence/draw.h"
+
+typedef struct Cover
+{
+	/*
+	 * Replay up to here, or further, leaves the sequence beyond every value handed
+	 * out so far.  Invalid if the sequence is not WAL-logged.
+	 */
+	XLogRecPtr lsn;
+	bool needs_commit; /* provided that this transaction's commit is replayed too */
+} Cover;
+
 typedef struct SequenceState
 {
 	int64 last_value;
@@ -21,7 +33,8 @@ typedef struct SequenceState
 } SequenceState;
 
 extern void sequence_page_init(void);
-extern XLogRecPtr sequence_page_cover(Oid relid);
+extern Cover sequence_page_cover(Draw draw, bool committing);
+extern void sequence_page_narrow_if_new(Oid relid);
 extern SequenceState sequence_page_state(Relation rel);
 
 #endif

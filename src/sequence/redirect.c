@@ -1,11 +1,12 @@
 /*-------------------------------------------------------------------------
  *
  * redirect.c
- *	  Plans for remote_wal.sequence_sync = immediate.
+ *	  Plans for the draws that the wrapper does not see.
  *
- * Each nextval() call and identity default is wrapped in remote_wal.durable()
- * before the query is planned.  The original node stays inside, so values and
- * permission checks are the server's own.  Only plans change; nothing stored does.
+ * An identity column draws without a function call.  Under "immediate" its default
+ * is put inside remote_wal.durable() before the query is planned, and so is nextval()
+ * on a platform that refuses the wrapper.  Values and permission checks stay the
+ * server's own.  Only plans change; nothing stored does.
  *
  *-------------------------------------------------------------------------
  */
@@ -22,32 +23,37 @@
 #include "optimizer/planner.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
-#include "utils/formatting.h"
 #include "utils/syscache.h"
 
 #include "sequence/mode.h"
 #include "sequence/redirect.h"
 
 static planner_hook_type next_planner;
-static needs_fmgr_hook_type prev_needs_fmgr_hook;
+static bool redirect_nextval;
 
-static bool planning_immediate;
+/* Has this backend made a plan that should have had durable(), without the extension? */
+static bool missed;
 
 static bool
 is_draw(const Node *node)
 {
 	return IsA(node, NextValueExpr) ||
-		   (IsA(node, FuncExpr) && ((const FuncExpr *) node)->funcid == F_NEXTVAL);
+		   (redirect_nextval && IsA(node, FuncExpr) && ((const FuncExpr *) node)->funcid == F_NEXTVAL);
 }
 
+/* Adds a sequence's OID for each draw, or 0 if only the executor will know it. */
 static bool
-contains_draw(Node *node, void *context)
+find_draws(Node *node, void *sequences)
 {
 	if (node == NULL)
 		return false;
 	if (IsA(node, Query))
-		return query_tree_walker((Query *) node, contains_draw, context, 0);
-	return is_draw(node) || expression_tree_walker(node, contains_draw, context);
+		return query_tree_walker((Query *) node, find_draws, sequences, 0);
+
+	if (is_draw(node))
+		*(List **) sequences = lappend_oid(*(List **) sequences,
+										   IsA(node, NextValueExpr) ? ((NextValueExpr *) node)->seqid : InvalidOid);
+	return expression_tree_walker(node, find_draws, sequences);
 }
 
 /* An expression for the sequence, or 0 if it cannot be evaluated twice */
@@ -119,29 +125,32 @@ static PlannedStmt *
 plan_immediate(Query *parse, const char *query_string, int cursorOptions,
 			   ParamListInfo boundParams)
 {
-	bool was_planning = planning_immediate;
-	PlannedStmt *volatile result = NULL;
+	List *sequences = NIL;
+	PlannedStmt *plan;
+	Oid durable_oid;
+	ListCell *cell;
 
-	if (contains_draw((Node *) parse, NULL))
-	{
-		Oid durable_oid = durable_function();
+	find_draws((Node *) parse, &sequences);
+	if (sequences == NIL)
+		return next_planner(parse, query_string, cursorOptions, boundParams);
 
-		/* If not, CREATE EXTENSION will discard the plan by granting on its schema. */
-		if (OidIsValid(durable_oid))
-			parse = (Query *) wrap_draws((Node *) parse, &durable_oid);
-	}
+	durable_oid = durable_function();
+	if (OidIsValid(durable_oid))
+		return next_planner((Query *) wrap_draws((Node *) parse, &durable_oid),
+							query_string, cursorOptions, boundParams);
 
-	planning_immediate = true;
-	PG_TRY();
+	/*
+	 * The statement's end finds them among the plan's dependencies.  CREATE
+	 * EXTENSION will discard the plan, by granting on its schema.
+	 */
+	missed = true;
+	plan = next_planner(parse, query_string, cursorOptions, boundParams);
+	foreach(cell, sequences)
 	{
-		result = next_planner(parse, query_string, cursorOptions, boundParams);
+		if (OidIsValid(lfirst_oid(cell)))
+			plan->relationOids = lappend_oid(plan->relationOids, lfirst_oid(cell));
 	}
-	PG_FINALLY();
-	{
-		planning_immediate = was_planning;
-	}
-	PG_END_TRY();
-	return result;
+	return plan;
 }
 
 static PlannedStmt *
@@ -153,61 +162,16 @@ redirect_planner(Query *parse, const char *query_string, int cursorOptions,
 	return plan(parse, query_string, cursorOptions, boundParams);
 }
 
-/* Errs towards yes, also for a name that might be spelled with Unicode escapes. */
-static bool
-source_names_nextval(const char *source)
+bool
+redirect_has_missed(void)
 {
-	const char *lower = asc_tolower(source, strlen(source));
-
-	return strstr(lower, "nextval") != NULL || strstr(lower, "u&\"") != NULL;
-}
-
-/* Is this a SQL function with a draw in its own body? */
-static bool
-body_draws(Oid funcid)
-{
-	HeapTuple tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(funcid));
-	bool result = false;
-
-	if (!HeapTupleIsValid(tuple))
-		elog(ERROR, "cache lookup failed for function %u", funcid);
-
-	if (((Form_pg_proc) GETSTRUCT(tuple))->prolang == SQLlanguageId)
-	{
-		bool isnull;
-		Datum body = SysCacheGetAttr(PROCOID, tuple, Anum_pg_proc_prosqlbody, &isnull);
-
-		if (!isnull)
-			result = contains_draw(stringToNode(TextDatumGetCString(body)), NULL);
-		else
-		{
-			body = SysCacheGetAttr(PROCOID, tuple, Anum_pg_proc_prosrc, &isnull);
-			result = source_names_nextval(TextDatumGetCString(body));
-		}
-	}
-	ReleaseSysCache(tuple);
-	return result;
-}
-
-/*
- * The planner would inline a SQL function after we have had our look, and with
- * it any nextval() in its body.  It does not inline one that needs this hook, and
- * asks again for each function that an inlined body calls.
- *
- * Hold back no other function: indexes and even results depend on inlining.
- */
-static bool
-redirect_needs_fmgr_hook(Oid funcid)
-{
-	return (planning_immediate && body_draws(funcid)) ||
-		   (prev_needs_fmgr_hook && prev_needs_fmgr_hook(funcid));
+	return missed;
 }
 
 void
-redirect_init(void)
+redirect_init(bool nextval_is_wrapped)
 {
+	redirect_nextval = !nextval_is_wrapped;
 	next_planner = planner_hook ? planner_hook : standard_planner;
 	planner_hook = redirect_planner;
-	prev_needs_fmgr_hook = needs_fmgr_hook;
-	needs_fmgr_hook = redirect_needs_fmgr_hook;
 }

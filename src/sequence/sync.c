@@ -13,23 +13,83 @@
 
 #include "access/xact.h"
 #include "access/xlog.h"
+#include "catalog/dependency.h"
+#include "catalog/namespace.h"
+#include "catalog/partition.h"
+#include "catalog/pg_class.h"
+#include "catalog/pg_database.h"
+#include "catalog/storage.h"
+#include "commands/dbcommands.h"
 #include "fmgr.h"
 #include "miscadmin.h"
+#include "utils/lsyscache.h"
 
 #include "compat.h"
+#include "sequence/locks.h"
 #include "sequence/mode.h"
 #include "sequence/page.h"
+#include "sequence/redirect.h"
 #include "sequence/sync.h"
 #include "sequence/touched.h"
 #include "sequence/wait.h"
+#include "sequence/wide.h"
+
+/* Our pre-commit work is done, and other libraries' may still draw. */
+static bool committing;
+
+/* Some draws stand only if this transaction's commit record does. */
+static bool needs_commit;
 
 SQL_FUNCTION(remote_wal_durable);
+
+/* Must a value be safe before it goes any further? */
+static inline bool
+is_urgent(void)
+{
+	return mode_is_immediate() || (committing && mode_is_on());
+}
+
+static XLogRecPtr
+cover(Oid relid)
+{
+	Draw draw = touched_draw(relid);
+	Cover result;
+
+	if (draw.evidence == DRAW_NONE)
+		return InvalidXLogRecPtr;
+
+	result = sequence_page_cover(draw, committing);
+	needs_commit |= result.needs_commit;
+	return result.lsn;
+}
+
+static bool
+has_draws_lock(Oid relid)
+{
+	return holds_drawing_lock(relid) && is_sequence(relid);
+}
+
+/* Make what was drawn from any of these relations durable.  They need not be sequences. */
+static void
+sync_among(const List *relids)
+{
+	XLogRecPtr lsn = InvalidXLogRecPtr;
+	const ListCell *cell;
+
+	foreach(cell, relids)
+	{
+		XLogRecPtr covering = has_draws_lock(lfirst_oid(cell)) ? cover(lfirst_oid(cell)) : InvalidXLogRecPtr;
+
+		lsn = Max(lsn, covering);
+	}
+	wait_until_durable(lsn);
+}
 
 /* Make every value that this transaction has drawn durable. */
 static void
 sync_transaction(void)
 {
-	List *sequences = touched_sequences();
+	List *sequences = touched_nothing() ? NIL : locked_for_drawing();
 	XLogRecPtr lsn = InvalidXLogRecPtr;
 	ListCell *cell;
 
@@ -38,7 +98,7 @@ sync_transaction(void)
 
 	foreach(cell, sequences)
 	{
-		XLogRecPtr covering = sequence_page_cover(lfirst_oid(cell));
+		XLogRecPtr covering = cover(lfirst_oid(cell));
 
 		lsn = Max(lsn, covering);
 	}
@@ -46,14 +106,11 @@ sync_transaction(void)
 	wait_until_durable(lsn);
 }
 
-/* For the draws that the planner could not redirect */
 void
-sync_end_statement(void)
+sync_after_draw(Oid relid)
 {
-	/* A parallel worker cannot draw, and a rollback must not wait for a standby. */
-	if (mode_is_immediate() && IsTransactionState() && !IsInParallelMode() &&
-		TransactionBlockStatusCode() != 'E')
-		sync_transaction();
+	if (is_urgent())
+		wait_until_durable(cover(relid));
 }
 
 /*
@@ -70,15 +127,119 @@ remote_wal_durable(PG_FUNCTION_ARGS)
 
 	if (!OidIsValid(relid))
 		sync_transaction();
-	else if (touched_includes(relid))
-		wait_until_durable(sequence_page_cover(relid));
-
+	else if (!RecoveryInProgress() && has_draws_lock(relid))
+	{
+		touched_note_draw(relid);
+		wait_until_durable(cover(relid));
+	}
 	PG_RETURN_DATUM(PG_GETARG_DATUM(0));
+}
+
+/* For the identity columns that the planner could not redirect */
+void
+sync_after_writer(const PlannedStmt *plan)
+{
+	if (is_urgent() && redirect_has_missed())
+		sync_among(plan->relationOids);
+}
+
+static const RangeVar *
+copy_target(const Node *statement)
+{
+	const CopyStmt *copy = (const CopyStmt *) statement;
+
+	return IsA(statement, CopyStmt) && copy->is_from ? copy->relation : NULL;
+}
+
+void
+sync_before_utility(const Node *statement)
+{
+	if (copy_target(statement))
+		touched_note_writer();
+
+	/* It may move the files, and the list of wide windows would lose them. */
+	if (IsA(statement, AlterDatabaseStmt) && !RecoveryInProgress())
+		wide_end_in_database(get_database_oid(((const AlterDatabaseStmt *) statement)->dbname, true));
+}
+
+/* COPY fills identity columns without a plan.  From 17 on, a partition's are its root's. */
+void
+sync_after_utility(const Node *statement)
+{
+	const RangeVar *target = copy_target(statement);
+
+	if (target && is_urgent())
+	{
+		Oid table = RangeVarGetRelid(target, NoLock, true);
+		List *sequences = getOwnedSequences(table);
+
+		if (get_rel_relispartition(table))
+			sequences = list_concat(sequences, getOwnedSequences(llast_oid(get_partition_ancestors(table))));
+		sync_among(sequences);
+	}
+}
+
+/* For the draws of C code.  "all_done" says that nothing else is running or suspended. */
+void
+sync_end_statement(bool all_done)
+{
+	if (unlikely(committing))
+		sync_pre_commit();
+	else if (mode_is_immediate() && touched_c_code_has_run())
+	{
+		/* Before the wait: if that fails, the next statement must not take it up. */
+		if (all_done)
+			touched_forget_run();
+
+		/* A parallel worker cannot draw, and a rollback must not wait for a standby. */
+		if (IsTransactionState() && !IsInParallelMode() && TransactionBlockStatusCode() != 'E')
+			sync_transaction();
+	}
+}
+
+void
+sync_object_access(ObjectAccessType access, Oid classId, Oid objectId, int subId)
+{
+	if (access == OAT_POST_CREATE && classId == DatabaseRelationId)
+		wide_end_in_template();
+
+	/* If the commit were lost, the sequence would be back, with draws that nobody covered. */
+	if (access == OAT_DROP && classId == RelationRelationId && subId == 0 && mode_is_on() &&
+		has_draws_lock(objectId) && get_rel_persistence(objectId) == RELPERSISTENCE_PERMANENT)
+		needs_commit = true;
+}
+
+/* This is for every mode: a wide window may be another session's. */
+static void
+end_wide_windows(void)
+{
+	RelFileLocator *created;
+	ListCell *cell;
+
+	wide_end_dropped_files();
+	if (smgrGetPendingDeletes(false, &created) == 0)
+		return;
+
+	pfree(created);
+	foreach(cell, locked_for_drawing_or_altering())
+		sequence_page_narrow_if_new(lfirst_oid(cell));
 }
 
 void
 sync_pre_commit(void)
 {
+	committing = true;
+	if (TransactionIdIsValid(GetTopTransactionIdIfAny()))
+		end_wide_windows();
 	if (mode_is_on())
 		sync_transaction();
+	if (needs_commit)
+		ForceSyncCommit();
+}
+
+void
+sync_end_transaction(void)
+{
+	committing = false;
+	needs_commit = false;
 }

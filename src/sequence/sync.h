@@ -8,7 +8,19 @@
 #ifndef REMOTE_WAL_SEQUENCE_SYNC_H
 #define REMOTE_WAL_SEQUENCE_SYNC_H
 
-extern void sync_end_statement(void);
+#include "catalog/objectaccess.h"
+#include "nodes/plannodes.h"
+
+/* For the wrapper */
+extern void sync_after_draw(Oid relid);
+extern void sync_object_access(ObjectAccessType access, Oid classId, Oid objectId, int subId);
+
+/* For the statement and transaction hooks */
+extern void sync_before_utility(const Node *statement);
+extern void sync_after_utility(const Node *statement);
+extern void sync_after_writer(const PlannedStmt *plan);
+extern void sync_end_statement(bool all_done);
 extern void sync_pre_commit(void);
+extern void sync_end_transaction(void);
 
 #endif

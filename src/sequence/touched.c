@@ -1,16 +1,14 @@
 /*-------------------------------------------------------------------------
  *
  * touched.c
- *	  Which sequences the transaction has drawn from.
+ *	  Which locks on sequences stand for draws.
  *
- * However it is reached, nextval_internal() takes RowExclusiveLock on the sequence
- * for the rest of the top transaction.  So the backend's own locks are a complete
- * list, and one that costs nothing to keep.
+ * currval(), lastval() and pg_sequences take the same lock as a draw, and work that
+ * only reads must not write WAL or wait for a standby.  So we note the sequences
+ * whose lock a reader was the first to take, until the wrapper sees a draw.
  *
- * The list can be too long: currval(), lastval() and pg_sequences take the same
- * lock.  That is harmless, except that a transaction which only reads must not
- * write WAL or wait for a standby.  To recognize one, we watch which functions
- * are prepared for execution.
+ * Two kinds of draw pass the wrapper by: an identity column's, and those of C code.
+ * We note whether either could have happened.  In doubt, a lock is a draw.
  *
  *-------------------------------------------------------------------------
  */
@@ -19,182 +17,219 @@
 #include "access/htup_details.h"
 #include "access/xact.h"
 #include "access/xlog.h"
-#include "catalog/objectaccess.h"
+#include "catalog/dependency.h"
+#include "catalog/namespace.h"
 #include "catalog/pg_language.h"
 #include "catalog/pg_proc.h"
-#include "miscadmin.h"
-#include "port/pg_bitutils.h"
-#include "storage/lock.h"
-#include "utils/fmgroids.h"
+#include "catalog/pg_type.h"
+#include "common/hashfn.h"
+#include "utils/memutils.h"
 #include "utils/syscache.h"
 
-#include "compat.h"
 #include "sequence/mode.h"
 #include "sequence/touched.h"
 
-/*
- * lock.c keeps these to itself.  A slot is one octal digit, with a bit for each of
- * modes 1, 2 and 3, and RowExclusiveLock is mode 3.
- */
-#define FAST_PATH_BITS_PER_SLOT 3
-#define FAST_PATH_ROW_EXCLUSIVE UINT64CONST(04444444444444444)
-
-StaticAssertDecl(FP_LOCK_SLOTS_PER_GROUP == 16, "the mask must have a digit for each slot");
-
-static object_access_hook_type prev_object_access;
-
-/* The last transactions that called a function which reads, or may draw */
-static LocalTransactionId read_in;
-static LocalTransactionId maybe_drew_in;
-
-static List *
-append_fast_path_locks(List *relids)
+typedef struct OidEntry
 {
-	LWLockAcquire(&MyProc->fpInfoLock, LW_SHARED);
-	for (int group = 0; group < FastPathLockGroupsPerBackend; group++)
+	Oid relid;
+	char status;
+} OidEntry;
+
+#define SH_PREFIX oidset
+#define SH_ELEMENT_TYPE OidEntry
+#define SH_KEY_TYPE Oid
+#define SH_KEY relid
+#define SH_HASH_KEY(table, key) murmurhash32(key)
+#define SH_EQUAL(table, a, b) ((a) == (b))
+#define SH_SCOPE static inline
+#define SH_DECLARE
+#define SH_DEFINE
+#include "lib/simplehash.h"
+
+/* Draws from further sequences count as unseen, which is as safe. */
+#define SEEN_DRAWS 16
+
+typedef struct Activity
+{
+	oidset_hash *read_first;
+	bool unwrapped_read; /* any lock may be a reader's */
+	bool could_draw;	 /* something ran while the transaction was not read-only */
+	bool wrote;			 /* a statement that can fill an identity column */
+	bool c_code;		 /* of an extension, prepared at any time */
+	bool volatile_c_code;
+	bool could_call; /* since touched_forget_run() */
+	int unseen_log_ahead;
+	int nseen;
+} Activity;
+
+static const Activity no_activity = {.unseen_log_ahead = PG_INT32_MAX};
+static Activity activity;
+static Draw seen[SEEN_DRAWS];
+
+static Draw *
+find_seen(Oid relid)
+{
+	for (int i = 0; i < activity.nseen; i++)
 	{
-		uint64 bits = FastPathGroupBits(MyProc, group) & FAST_PATH_ROW_EXCLUSIVE;
-
-		for (; bits != 0; bits &= bits - 1)
-		{
-			int slot = pg_rightmost_one_pos64(bits) / FAST_PATH_BITS_PER_SLOT;
-
-			relids = lappend_oid(relids, MyProc->fpRelId[group * FP_LOCK_SLOTS_PER_GROUP + slot]);
-		}
+		if (seen[i].relid == relid)
+			return &seen[i];
 	}
-	LWLockRelease(&MyProc->fpInfoLock);
-	return relids;
+	return NULL;
 }
 
-static List *
-append_shared_table_locks(List *relids)
-{
-	PGPROC *proc = MyProc;
-
-	for (int partition = 0; partition < NUM_LOCK_PARTITIONS; partition++)
-	{
-		SharedLink *head = SharedListHead(&proc->myProcLocks[partition]);
-
-		/* Others only add to this list what we have seen in a fast-path slot. */
-		if (likely(head->next == head))
-			continue;
-
-		LWLockAcquire(LockHashPartitionLockByIndex(partition), LW_SHARED);
-		for (SharedLink *link = head->next; link != head; link = link->next)
-		{
-			const PROCLOCK *held = (PROCLOCK *) ((char *) link - offsetof(PROCLOCK, procLink));
-			const LOCKTAG *tag = &held->tag.myLock->tag;
-
-			if (tag->locktag_type == LOCKTAG_RELATION && tag->locktag_field1 == MyDatabaseId &&
-				(held->holdMask & LOCKBIT_ON(RowExclusiveLock)))
-				relids = lappend_oid(relids, tag->locktag_field2);
-		}
-		LWLockRelease(LockHashPartitionLockByIndex(partition));
-	}
-	return relids;
-}
-
-/* Do reads account for every lock on a sequence?  In doubt, they do not. */
-static bool
-only_read(void)
-{
-	return read_in == MyLocalTransactionId && maybe_drew_in != MyLocalTransactionId &&
-		   !TransactionIdIsValid(GetTopTransactionIdIfAny());
-}
-
-/* An identity column draws without a function call, and its statement can end without an XID. */
+/* The setting counts as it is now: a function's SET clause will have ended by the commit. */
 void
-touched_note_writer(void)
+touched_note_draw(Oid relid)
 {
-	maybe_drew_in = MyLocalTransactionId;
+	Draw *draw = find_seen(relid);
+	int log_ahead = mode_log_ahead();
+
+	activity.could_draw = true;
+	if (draw)
+		draw->log_ahead = Min(draw->log_ahead, log_ahead);
+	else if (activity.nseen < SEEN_DRAWS)
+		seen[activity.nseen++] = (Draw){relid, DRAW_SEEN, log_ahead};
+	else
+		activity.unseen_log_ahead = Min(activity.unseen_log_ahead, log_ahead);
+
+	if (unlikely(activity.read_first))
+		oidset_delete(activity.read_first, relid);
 }
 
-/* False also for a sequence that this transaction has dropped */
-static bool
-is_sequence(Oid relid)
+/* A reader is the first to lock this sequence. */
+void
+touched_note_read(Oid relid)
 {
-	return SearchSysCacheExists1(SEQRELID, ObjectIdGetDatum(relid));
+	bool found;
+
+	if (activity.read_first == NULL)
+		activity.read_first = oidset_create(TopTransactionContext, 8, NULL);
+	oidset_insert(activity.read_first, relid, &found);
 }
 
-/* The OIDs of the sequences that we may have drawn from, perhaps with repeats */
-List *
-touched_sequences(void)
+void
+touched_note_unwrapped_read(void)
 {
-	/* In this order, because another backend can move a lock out of its slot. */
-	List *relids = append_shared_table_locks(append_fast_path_locks(NIL));
-	ListCell *cell;
-
-	foreach(cell, relids)
-	{
-		if (!is_sequence(lfirst_oid(cell)))
-			relids = foreach_delete_current(relids, cell);
-	}
-	if (relids != NIL && (RecoveryInProgress() || only_read()))
-	{
-		list_free(relids);
-		return NIL;
-	}
-	return relids;
-}
-
-/* May we have drawn from this one? */
-bool
-touched_includes(Oid relid)
-{
-	LOCKTAG tag;
-
-	SET_LOCKTAG_RELATION(tag, MyDatabaseId, relid);
-	return HoldsLock(&tag, RowExclusiveLock) && !RecoveryInProgress() && is_sequence(relid);
-}
-
-/* A procedural language draws through expressions, which we see.  C need not. */
-static bool
-may_draw_unseen(Oid funcid)
-{
-	HeapTuple tuple;
-	Form_pg_proc proc;
-	bool result;
-
-	if (funcid < FirstUnpinnedObjectId)
-		return funcid == F_NEXTVAL;
-
-	/* Spare the lookup while the answer is unlikely to be needed. */
-	if (!mode_is_on())
-		return true;
-
-	tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(funcid));
-	if (!HeapTupleIsValid(tuple))
-		return true;
-	proc = (Form_pg_proc) GETSTRUCT(tuple);
-	result = proc->provolatile == PROVOLATILE_VOLATILE &&
-			 (proc->prolang == ClanguageId || proc->prolang == INTERNALlanguageId);
-	ReleaseSysCache(tuple);
-	return result;
-}
-
-static pg_noinline void
-note_function(Oid funcid)
-{
-	/* The last of these takes the lock in 18.1, and no longer in 18.3. */
-	if (funcid == F_CURRVAL || funcid == F_LASTVAL ||
-		funcid == F_PG_SEQUENCE_LAST_VALUE || funcid == F_PG_GET_SEQUENCE_DATA)
-		read_in = MyLocalTransactionId;
-	else if (maybe_drew_in != MyLocalTransactionId && may_draw_unseen(funcid))
-		maybe_drew_in = MyLocalTransactionId;
+	activity.unwrapped_read = true;
 }
 
 static void
-touched_object_access(ObjectAccessType access, Oid classId, Oid objectId, int subId, void *arg)
+note_unseen_drawer(void)
 {
-	if (access == OAT_FUNCTION_EXECUTE)
-		note_function(objectId);
-	if (prev_object_access)
-		prev_object_access(access, classId, objectId, subId, arg);
+	int log_ahead = mode_log_ahead();
+
+	activity.could_draw |= !XactReadOnly;
+	activity.unseen_log_ahead = Min(activity.unseen_log_ahead, log_ahead);
+}
+
+void
+touched_note_c_code(bool is_volatile)
+{
+	activity.c_code = activity.could_call = true;
+	activity.volatile_c_code |= is_volatile;
+	note_unseen_drawer();
+}
+
+void
+touched_note_writer(void)
+{
+	activity.wrote = true;
+	note_unseen_drawer();
+}
+
+/*
+ * A function that is not built in is being prepared for execution.  A procedural
+ * language draws through expressions, which the wrapper sees.  C need not.
+ */
+void
+touched_note_function(Oid funcid, bool only_triggers)
+{
+	HeapTuple tuple;
+	Form_pg_proc proc;
+
+	/* Spare the lookup while the answer is unlikely to be needed. */
+	if (!mode_is_on())
+	{
+		touched_note_c_code(true);
+		return;
+	}
+
+	/* PL/pgSQL can call what it prepared for an earlier statement. */
+	activity.could_call = true;
+
+	tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(funcid));
+	if (!HeapTupleIsValid(tuple))
+		return;
+
+	proc = (Form_pg_proc) GETSTRUCT(tuple);
+	if ((proc->prolang == ClanguageId || proc->prolang == INTERNALlanguageId) &&
+		(!only_triggers || proc->prorettype == TRIGGEROID || proc->prorettype == EVENT_TRIGGEROID) &&
+		proc->pronamespace != get_namespace_oid("remote_wal", true))
+		touched_note_c_code(proc->provolatile == PROVOLATILE_VOLATILE);
+	ReleaseSysCache(tuple);
+}
+
+/* May C code have drawn since touched_forget_run()? */
+bool
+touched_c_code_has_run(void)
+{
+	return activity.c_code && activity.could_call;
+}
+
+void
+touched_forget_run(void)
+{
+	activity.could_call = false;
+}
+
+/* Has the transaction been read-only throughout?  All on a standby are. */
+bool
+touched_nothing(void)
+{
+	return XactReadOnly && !activity.could_draw &&
+		   !TransactionIdIsValid(GetTopTransactionIdIfAny());
+}
+
+static bool
+may_have_drawn_unseen(Oid relid)
+{
+	Oid table;
+	int32 column;
+
+	if (activity.volatile_c_code)
+		return true;
+
+	/* With an XID, it may have written in a way that passes our hooks by. */
+	return (activity.wrote || TransactionIdIsValid(GetTopTransactionIdIfAny())) &&
+		   sequenceIsOwned(relid, DEPENDENCY_INTERNAL, &table, &column);
+}
+
+/* For a sequence on which the transaction holds a draw's lock */
+Draw
+touched_draw(Oid relid)
+{
+	const Draw *seen_draw = find_seen(relid);
+	Draw draw = {relid, DRAW_LOCKED, activity.unseen_log_ahead};
+	int log_ahead = mode_log_ahead();
+
+	if (seen_draw)
+		draw = *seen_draw;
+	else if (activity.unwrapped_read ||
+			 (activity.read_first && oidset_lookup(activity.read_first, relid)))
+		draw.evidence = may_have_drawn_unseen(relid) ? DRAW_DOUBTFUL : DRAW_NONE;
+
+	draw.log_ahead = Min(draw.log_ahead, log_ahead);
+	return draw;
+}
+
+void
+touched_end_transaction(void)
+{
+	activity = no_activity;
 }
 
 void
 touched_init(void)
 {
-	prev_object_access = object_access_hook;
-	object_access_hook = touched_object_access;
+	activity = no_activity;
 }

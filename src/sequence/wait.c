@@ -18,7 +18,6 @@
 #include "access/xact.h"
 #include "access/xlog.h"
 #include "miscadmin.h"
-#include "portability/instr_time.h"
 #include "postmaster/interrupt.h"
 #include "replication/syncrep.h"
 #include "replication/walsender.h"
@@ -26,6 +25,8 @@
 #include "storage/ipc.h"
 #include "storage/latch.h"
 #include "utils/guc.h"
+#include "utils/timeout.h"
+#include "utils/timestamp.h"
 
 #include "common/stats.h"
 #include "compat.h"
@@ -33,11 +34,16 @@
 
 #define LONGEST_NAP_MS 100
 
+/* A wait that has lasted so long takes in a reload, though a statement may be running. */
+#define RELOAD_AFTER_MS 1000
+
 typedef struct Wait
 {
 	XLogRecPtr lsn;
-	instr_time started;
+	TimestampTz started;
 } Wait;
+
+static void (*before_sleep)(void);
 
 bool
 wait_standbys_named(void)
@@ -73,17 +79,27 @@ wait_mode(void)
 }
 
 static bool
+mark_has_reached(XLogRecPtr lsn)
+{
+	bool reached;
+
+	LWLockAcquire(SyncRepLock, LW_SHARED);
+	reached = WalSndCtl->lsn[wait_mode()] >= lsn;
+	LWLockRelease(SyncRepLock);
+	return reached;
+}
+
+static bool
 replicated(XLogRecPtr lsn)
 {
-	/* A backend otherwise learns of new standby names only between statements. */
-	if (ConfigReloadPending)
-	{
-		ConfigReloadPending = false;
-		ProcessConfigFile(PGC_SIGHUP);
-	}
+	if (!SyncRepRequested())
+		return true;
 
-	return !SyncRepRequested() || !wait_standbys_named() ||
-		   wait_standbys_have(lsn, wait_mode());
+	/* Our copy of the standby names may be out of date.  The WAL senders' is not. */
+	if (ConfigReloadPending && SyncStandbysAreDefined() && !mark_has_reached(lsn))
+		return false;
+
+	return !wait_standbys_named() || wait_standbys_have(lsn, wait_mode());
 }
 
 /*
@@ -137,8 +153,34 @@ leave_queue(void)
 }
 
 static void
-wait_for_standbys(XLogRecPtr lsn)
+serve_interrupts(const Wait *wait)
 {
+	TimestampTz now = GetCurrentTimestamp();
+
+	CHECK_FOR_INTERRUPTS();
+
+	/* The server stops the statement's timer before it commits. */
+	if (StatementTimeout > 0 && MyBackendType == B_BACKEND && !get_timeout_active(STATEMENT_TIMEOUT) &&
+		TimestampDifferenceExceeds(wait->started, now, StatementTimeout))
+		ereport(ERROR,
+				(errcode(ERRCODE_QUERY_CANCELED),
+				 errmsg("canceling statement due to statement timeout")));
+
+	/*
+	 * New standby names must be able to end a wait.  But a statement that is
+	 * getting on must not see other settings change under it.
+	 */
+	if (ConfigReloadPending && TimestampDifferenceExceeds(wait->started, now, RELOAD_AFTER_MS))
+	{
+		ConfigReloadPending = false;
+		ProcessConfigFile(PGC_SIGHUP);
+	}
+}
+
+static void
+wait_for_standbys(const Wait *wait)
+{
+	XLogRecPtr lsn = wait->lsn;
 	static uint32 wait_event;
 	long nap_ms = 1;
 
@@ -147,8 +189,12 @@ wait_for_standbys(XLogRecPtr lsn)
 
 	while (!replicated(lsn))
 	{
+		bool queued;
+
+		before_sleep();
+
 		/* Interrupts are served only while we are out of the queue. */
-		bool queued = join_queue(lsn);
+		queued = join_queue(lsn);
 
 		/* The mark may have passed us just now. */
 		if (!queued && replicated(lsn))
@@ -162,7 +208,7 @@ wait_for_standbys(XLogRecPtr lsn)
 		else
 			nap_ms = Min(2 * nap_ms, LONGEST_NAP_MS);
 
-		CHECK_FOR_INTERRUPTS();
+		serve_interrupts(wait);
 	}
 }
 
@@ -178,11 +224,9 @@ wait_error_context(void *arg)
 static void
 count_wait_time(const Wait *wait)
 {
-	instr_time elapsed;
+	int64 elapsed = GetCurrentTimestamp() - wait->started;
 
-	INSTR_TIME_SET_CURRENT(elapsed);
-	INSTR_TIME_SUBTRACT(elapsed, wait->started);
-	stats_add(STATS_SEQUENCE_WAIT_TIME, INSTR_TIME_GET_MICROSEC(elapsed));
+	stats_add(STATS_SEQUENCE_WAIT_TIME, Max(elapsed, 0));
 }
 
 static void
@@ -207,16 +251,23 @@ wait_until_durable(XLogRecPtr lsn)
 		return;
 
 	stats_add(STATS_SEQUENCE_WAITS, 1);
-	INSTR_TIME_SET_CURRENT(wait.started);
+	wait.started = GetCurrentTimestamp();
 	XLogFlush(lsn);
 
 	error_context_stack = &context;
 	PG_ENSURE_ERROR_CLEANUP(wait_cancelled, PointerGetDatum(&wait));
 	{
-		wait_for_standbys(lsn);
+		wait_for_standbys(&wait);
 	}
 	PG_END_ENSURE_ERROR_CLEANUP(wait_cancelled, PointerGetDatum(&wait));
 	error_context_stack = context.previous;
 
 	count_wait_time(&wait);
+}
+
+/* The callback lets go of what must not be held through a wait for a standby. */
+void
+wait_init(void (*callback)(void))
+{
+	before_sleep = callback;
 }

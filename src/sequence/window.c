@@ -12,22 +12,15 @@
  */
 #include "postgres.h"
 
-#include <limits.h>
-
 #include "access/xact.h"
-#include "utils/guc.h"
 
+#include "sequence/tuple.h"
 #include "sequence/window.h"
-
-/* The server's own SEQ_LOG_VALS */
-#define BASE_WINDOW 32
 
 /* A window that is used up sooner than this was too small. */
 #define HOT_USECS USECS_PER_SEC
 /* One that lasts longer than this was too large. */
 #define QUIET_USECS (2 * USECS_PER_SEC)
-
-static int log_ahead;
 
 /* How many more values the sequence can give before it ends or cycles */
 static uint64
@@ -45,7 +38,7 @@ values_left(const FormData_pg_sequence *params, int64 last_value)
 
 /* A crash must not use up a short sequence faster than it does on stock. */
 static int32
-largest_window(const FormData_pg_sequence *params, int64 last_value)
+largest_window(const FormData_pg_sequence *params, int64 last_value, int log_ahead)
 {
 	uint64 left = values_left(params, last_value);
 	uint64 share = Min(left, Max(BASE_WINDOW, left / 1000));
@@ -56,7 +49,7 @@ largest_window(const FormData_pg_sequence *params, int64 last_value)
 /* Should a window that still has log_cnt values be replaced now? */
 bool
 window_is_due(const Window *window, const FormData_pg_sequence *params,
-			  int64 last_value, int64 log_cnt)
+			  int64 last_value, int64 log_cnt, int log_ahead)
 {
 	if (log_cnt > log_ahead)
 		return true;
@@ -71,15 +64,15 @@ window_is_due(const Window *window, const FormData_pg_sequence *params,
 	 */
 	return log_cnt < window->size &&
 		   log_cnt < Max(params->seqcache, window->size / 8) &&
-		   log_cnt < largest_window(params, last_value);
+		   log_cnt < largest_window(params, last_value, log_ahead);
 }
 
 /* The size of the window to follow this one, which is NULL if there was none */
 int32
 window_next(const Window *window, const FormData_pg_sequence *params,
-			int64 last_value, bool used_up, TimestampTz now)
+			int64 last_value, int log_ahead, bool used_up, TimestampTz now)
 {
-	int32 largest = largest_window(params, last_value);
+	int32 largest = largest_window(params, last_value, log_ahead);
 	int64 size = 0;
 
 	if (window)
@@ -93,14 +86,4 @@ window_next(const Window *window, const FormData_pg_sequence *params,
 			size = size * HOT_USECS / age;
 	}
 	return (int32) Min(Max(size, BASE_WINDOW), largest);
-}
-
-void
-window_init(void)
-{
-	DefineCustomIntVariable("remote_wal.sequence_log_ahead",
-							"Sets the most sequence values that are logged ahead of use.",
-							"A crash or switchover skips them. 0 logs every value.",
-							&log_ahead, 4096, 0, INT_MAX,
-							PGC_SUSET, 0, NULL, NULL, NULL);
 }

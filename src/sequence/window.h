@@ -18,10 +18,9 @@ typedef struct Window
 	int32 size;
 } Window;
 
-extern void window_init(void);
 extern bool window_is_due(const Window *window, const FormData_pg_sequence *params,
-						  int64 last_value, int64 log_cnt);
+						  int64 last_value, int64 log_cnt, int log_ahead);
 extern int32 window_next(const Window *window, const FormData_pg_sequence *params,
-						 int64 last_value, bool used_up, TimestampTz now);
+						 int64 last_value, int log_ahead, bool used_up, TimestampTz now);
 
 #endif

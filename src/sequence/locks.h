@@ -1,0 +1,18 @@
+/*-------------------------------------------------------------------------
+ *
+ * locks.h
+ *	  The sequences that this backend has locked.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef REMOTE_WAL_SEQUENCE_LOCKS_H
+#define REMOTE_WAL_SEQUENCE_LOCKS_H
+
+#include "nodes/pg_list.h"
+
+extern List *locked_for_drawing(void);
+extern List *locked_for_drawing_or_altering(void);
+extern bool holds_drawing_lock(Oid relid);
+extern bool is_sequence(Oid relid);
+
+#endif

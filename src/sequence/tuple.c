@@ -1,0 +1,79 @@
+/*-------------------------------------------------------------------------
+ *
+ * tuple.c
+ *	  The one tuple of a sequence's page, and its WAL record.
+ *
+ * The record is an ordinary XLOG_SEQ_LOG, which replays without this library.  The
+ * caller holds the buffer's content lock, and needs no relation.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/xloginsert.h"
+#include "miscadmin.h"
+#include "storage/bufmgr.h"
+
+#include "common/stats.h"
+#include "sequence/tuple.h"
+
+/* sequence.c keeps this to itself.  It is all of the page's special space. */
+#define SEQUENCE_MAGIC 0x1717
+
+StaticAssertDecl(sizeof(xl_seq_rec) == sizeof(RelFileLocator),
+				 "a sequence record must start with just the file locator");
+
+/* NULL if the page is not a sequence's */
+Form_pg_sequence_data
+sequence_tuple(Buffer buffer)
+{
+	Page page = BufferGetPage(buffer);
+	ItemId item = PageGetItemId(page, FirstOffsetNumber);
+	HeapTupleHeader tuple;
+
+	if (PageGetMaxOffsetNumber(page) != FirstOffsetNumber || !ItemIdIsNormal(item) ||
+		PageGetSpecialSize(page) != MAXALIGN(sizeof(uint32)) ||
+		*(uint32 *) PageGetSpecialPointer(page) != SEQUENCE_MAGIC)
+		return NULL;
+
+	tuple = (HeapTupleHeader) PageGetItem(page, item);
+	return (Form_pg_sequence_data) ((char *) tuple + tuple->t_hoff);
+}
+
+/*
+ * Log that the sequence is at logged_value, which lies log_cnt values ahead.  That
+ * may be less than an earlier record said, but not less than has been handed out.
+ */
+XLogRecPtr
+sequence_tuple_log(Buffer buffer, const RelFileLocator *locator, int64 logged_value, int32 log_cnt)
+{
+	Page page = BufferGetPage(buffer);
+	ItemId item = PageGetItemId(page, FirstOffsetNumber);
+	Form_pg_sequence_data data = sequence_tuple(buffer);
+	int64 last_value = data->last_value;
+	XLogRecPtr lsn;
+
+	Assert((log_cnt == 0) == (logged_value == last_value));
+
+	START_CRIT_SECTION();
+	MarkBufferDirty(buffer);
+
+	/* On the page itself, which wal_consistency_checking copies into the record */
+	data->last_value = logged_value;
+	data->log_cnt = 0;
+
+	XLogBeginInsert();
+	XLogRegisterBuffer(0, buffer, REGBUF_WILL_INIT);
+	XLogRegisterData((char *) unconstify(RelFileLocator *, locator), sizeof(xl_seq_rec));
+	XLogRegisterData((char *) PageGetItem(page, item), ItemIdGetLength(item));
+	lsn = XLogInsert(RM_SEQ_ID, XLOG_SEQ_LOG);
+	PageSetLSN(page, lsn);
+
+	data->last_value = last_value;
+	data->log_cnt = log_cnt;
+	END_CRIT_SECTION();
+
+	stats_add(STATS_SEQUENCE_RECORDS, 1);
+	return lsn;
+}

@@ -1,0 +1,23 @@
+/*-------------------------------------------------------------------------
+ *
+ * tuple.h
+ *	  The one tuple of a sequence's page, and its WAL record.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef REMOTE_WAL_SEQUENCE_TUPLE_H
+#define REMOTE_WAL_SEQUENCE_TUPLE_H
+
+#include "commands/sequence.h"
+#include "storage/buf.h"
+
+#include "compat.h"
+
+/* The server's own SEQ_LOG_VALS.  A window above it is wide. */
+#define BASE_WINDOW 32
+
+extern Form_pg_sequence_data sequence_tuple(Buffer buffer);
+extern XLogRecPtr sequence_tuple_log(Buffer buffer, const RelFileLocator *locator,
+									 int64 logged_value, int32 log_cnt);
+
+#endif

@@ -1,0 +1,124 @@
+/*-------------------------------------------------------------------------
+ *
+ * transaction.c
+ *	  The transaction callback, which fixes the order of the parts at commit.
+ *
+ * The wait for a standby can fail, so it must come before another library commits
+ * its side of the transaction.  Callbacks run newest first, and libraries register
+ * theirs at any time, so we register ours again.
+ *
+ * Taking a callback off the server's list is safe only when that list is not being
+ * run, and a callback can run statements.  Where we cannot tell, we only add one.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "foreign/fdwapi.h"
+#include "utils/memutils.h"
+
+#include "sequence/mode.h"
+#include "sequence/sync.h"
+#include "sequence/touched.h"
+#include "sequence/wrapper.h"
+#include "sidecar/batch.h"
+#include "sidecar/level.h"
+#include "transaction.h"
+
+static int registrations;
+static bool pre_commit_done;
+
+/* A callback of each foreign data wrapper that we have registered ahead of */
+static List *overtaken;
+
+static void
+transaction_callback(XactEvent event, void *arg)
+{
+	switch (event)
+	{
+		case XACT_EVENT_PRE_COMMIT:
+		case XACT_EVENT_PRE_PREPARE:
+			if (pre_commit_done)
+				break;
+			pre_commit_done = true;
+
+			/* In this order, so that no page stays pinned through a wait for a standby. */
+			batch_pre_commit();
+			sync_pre_commit();
+			break;
+
+		case XACT_EVENT_PARALLEL_PRE_COMMIT:
+			break;
+
+		case XACT_EVENT_COMMIT:
+		case XACT_EVENT_PREPARE:
+		case XACT_EVENT_ABORT:
+		case XACT_EVENT_PARALLEL_COMMIT:
+		case XACT_EVENT_PARALLEL_ABORT:
+			pre_commit_done = false;
+			batch_end_transaction();
+			level_end_transaction();
+			sync_end_transaction();
+			touched_end_transaction();
+			wrapper_end_transaction();
+			break;
+	}
+}
+
+static void
+register_callback(void)
+{
+	RegisterXactCallback(transaction_callback, NULL);
+	registrations++;
+}
+
+/* Only for the end of the client's own statement */
+void
+transaction_go_first(void)
+{
+	if (!mode_is_on())
+		return;
+
+	/* The last one's memory serves for the new one, so that cannot fail. */
+	for (; registrations > 0; registrations--)
+		UnregisterXactCallback(transaction_callback, NULL);
+	register_callback();
+}
+
+static void
+overtake_wrappers(const List *result_relations)
+{
+	const ListCell *cell;
+
+	foreach(cell, result_relations)
+	{
+		const FdwRoutine *routine = ((const ResultRelInfo *) lfirst(cell))->ri_FdwRoutine;
+
+		if (routine && !list_member_ptr(overtaken, (void *) routine->BeginForeignScan))
+		{
+			MemoryContext context = MemoryContextSwitchTo(TopMemoryContext);
+
+			register_callback();
+			overtaken = lappend(overtaken, (void *) routine->BeginForeignScan);
+			MemoryContextSwitchTo(context);
+		}
+	}
+}
+
+/*
+ * A procedure or a deferred trigger can make a session's first write to a foreign
+ * table, and then commit before any statement of the client's has ended.
+ */
+void
+transaction_go_before_foreign_tables(const EState *estate)
+{
+	overtake_wrappers(estate->es_opened_result_relations);
+	overtake_wrappers(estate->es_tuple_routing_result_relations);
+}
+
+void
+transaction_init(void)
+{
+	register_callback();
+}
