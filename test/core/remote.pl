@@ -6,7 +6,6 @@ use warnings FATAL => 'all';
 use RemoteWal::Core qw(check_schedules);
 use Test::More;
 
-check_schedules("remote_wal.level = remote\nremote_wal.sequence_sync = immediate",
-	limit => qr/\bnextval\(|QUERY PLAN|^.-+$/);
+check_schedules("remote_wal.level = remote\nremote_wal.sequence_sync = immediate");
 
 done_testing();

@@ -15,8 +15,11 @@ use Time::HiRes qw(usleep);
 our @EXPORT_OK = qw(
   new_primary new_standby session sql wait_until wait_for_sql
   set_config insert_lsn catch_up pause_process pause_wal_writer crash major_version
-  run_pgbench
+  run_pgbench pause_worker $WORKER
 );
+
+# The background worker, as a condition on pg_stat_activity
+our $WORKER = q{backend_type = 'remote_wal worker'};
 
 # A started primary that has the library and, unless told otherwise, the extension.
 #
@@ -119,7 +122,7 @@ sub catch_up
 }
 
 # Stop the process that a condition on pg_stat_activity picks, and return its pid.
-# Stopped anywhere but in its nap, the given wait event, it could hold a lock.
+# Stopped anywhere but in its nap, the given wait event or type, it could hold a lock.
 sub pause_process
 {
 	my ($node, $condition, $nap) = @_;
@@ -131,18 +134,29 @@ sub pause_process
 		sub {
 			$pid = sql($node, "SELECT pid $process") or return 0;
 			kill 'STOP', $pid;
-			return 1 if sql($node, "SELECT wait_event $process") eq $nap;
+			return 1
+			  if sql($node, "SELECT '$nap' IN (wait_event, wait_event_type) $process") eq 't';
 			kill 'CONT', $pid;
 			return 0;
 		});
 	return $pid;
 }
 
-# The WAL writer hides a missing flush by flushing.  Follow this with crash().
+# Follow this with crash().
+sub pause_worker
+{
+	my ($node) = @_;
+	push @{ $node->{paused} }, pause_process($node, $WORKER, 'Activity');
+	return;
+}
+
+# The WAL writer and our worker hide a missing flush by flushing.  Follow this with crash().
 sub pause_wal_writer
 {
 	my ($node) = @_;
-	$node->{paused_pid} = pause_process($node, q{backend_type = 'walwriter'}, 'WalWriterMain');
+
+	push @{ $node->{paused} }, pause_process($node, q{backend_type = 'walwriter'}, 'WalWriterMain');
+	pause_worker($node) if sql($node, "SELECT pid FROM pg_stat_activity WHERE $WORKER");
 	return;
 }
 
@@ -152,11 +166,11 @@ sub crash
 	my ($node) = @_;
 
 	# The postmaster would wait five seconds for a stopped child.
-	if (my $paused = delete $node->{paused_pid})
+	if (my $paused = delete $node->{paused})
 	{
 		my ($postmaster) = slurp_file($node->data_dir . '/postmaster.pid') =~ /^(\d+)/;
 		kill 'QUIT', $postmaster;
-		kill 'KILL', $paused;
+		kill 'KILL', @$paused;
 		wait_until('the server is down', sub { !-e $node->data_dir . '/postmaster.pid' });
 	}
 	$node->stop('immediate', fail_ok => 1);

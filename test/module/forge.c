@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * forge.c
- *	  Things that only C can do: write any sidecar, and draw unseen.
+ *	  Things that only C can do: write any sidecar.
  *
  *-------------------------------------------------------------------------
  */
@@ -10,7 +10,6 @@
 #include "access/relation.h"
 #include "access/xact.h"
 #include "access/xloginsert.h"
-#include "commands/sequence.h"
 #include "fmgr.h"
 #include "storage/bufmgr.h"
 #include "utils/pg_lsn.h"
@@ -18,7 +17,6 @@
 #include "sidecar/record.h"
 
 PG_FUNCTION_INFO_V1(forge_sidecar);
-PG_FUNCTION_INFO_V1(nextval_from_c);
 
 Datum
 forge_sidecar(PG_FUNCTION_ARGS)
@@ -48,10 +46,4 @@ forge_sidecar(PG_FUNCTION_ARGS)
 	UnlockReleaseBuffer(buffer);
 	relation_close(rel, NoLock);
 	PG_RETURN_LSN(lsn);
-}
-
-Datum
-nextval_from_c(PG_FUNCTION_ARGS)
-{
-	PG_RETURN_INT64(nextval_internal(PG_GETARG_OID(0), true));
 }

@@ -17,3 +17,15 @@ AS 'MODULE_PATHNAME' LANGUAGE C;
 -- Draw from C, where no hook sees it.
 CREATE FUNCTION nextval_from_c(regclass) RETURNS bigint
 AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+
+-- The same from a trigger, whose argument names the sequence.
+CREATE FUNCTION nextval_in_trigger() RETURNS trigger
+AS 'MODULE_PATHNAME' LANGUAGE C;
+
+-- From now on, run this session's COPY without calling earlier utility hooks.
+CREATE FUNCTION take_over_copy() RETURNS void
+AS 'MODULE_PATHNAME' LANGUAGE C;
+
+-- Run SQL from a transaction callback, before this transaction commits.
+CREATE FUNCTION run_at_commit(sql text) RETURNS void
+AS 'MODULE_PATHNAME' LANGUAGE C STRICT;

@@ -27,10 +27,23 @@ for my $case (@unflushed)
 	sql($node, 'DROP SEQUENCE IF EXISTS s; CREATE SEQUENCE s');
 	pause_wal_writer($node);
 	my $session = session($node);
-	$session->run("$before SET remote_wal.sequence_sync = $mode; SELECT nextval('s')");
+	$session->run("$before SET remote_wal.sequence_sync = $mode; SELECT nextval('s');");
 	is(repeating_after_crash($node)->{s},
 		$repeats, "$mode: $name " . ($repeats ? 'repeats' : 'does not repeat'));
 	$session->quit;
+}
+
+for my $mode (qw(off on))
+{
+	pause_wal_writer($node);
+	sql_in_mode($node, $mode,
+		"SET synchronous_commit = off; BEGIN; CREATE SEQUENCE made_$mode; SELECT nextval('made_$mode'); COMMIT"
+	);
+	crash($node);
+	$node->start;
+	is( sql($node, "CREATE SEQUENCE IF NOT EXISTS made_$mode; SELECT nextval('made_$mode') > 1"),
+		$mode eq 'on' ? 't' : 'f',
+		"$mode: a sequence that is made and drawn from in an asynchronous commit");
 }
 
 # The page promises values that no record backs.  S is the case's own sequence.
@@ -80,19 +93,36 @@ sql_in_mode(
 	CREATE UNLOGGED SEQUENCE unlogged;
 	SELECT nextval('unlogged')});
 
-# This database has no extension, and so no redirect.
-for my $mode (qw(off on immediate))
+# This database has no extension.  Each case is how it draws, and whether on and immediate repeat.
+my $identity = 'CREATE TABLE S_t (id int GENERATED ALWAYS AS IDENTITY (SEQUENCE NAME S));';
+my $send_and_fail = q{DO $$DECLARE v int; BEGIN %s INTO v; RAISE 'sent %%', v; END$$};
+my %bare = (
+	committed => [ 'CREATE SEQUENCE S;', q{SELECT nextval('S')}, '0 0' ],
+	failed => [ 'CREATE SEQUENCE S;', sprintf($send_and_fail, q{SELECT nextval('S')}), '1 0' ],
+	identity =>
+	  [ $identity, sprintf($send_and_fail, 'INSERT INTO S_t DEFAULT VALUES RETURNING id'), '1 0' ],
+	identity_in_cte =>
+	  [ $identity, 'BEGIN; WITH c AS (INSERT INTO S_t DEFAULT VALUES) SELECT', '1 0' ]);
+for my $name (sort keys %bare)
 {
-	sql($node, "CREATE SEQUENCE ${mode}_s;" . unbacked("${mode}_s"), 'template');
-	sql_in_mode($node, $mode,
-		"BEGIN; SELECT nextval('${mode}_s');" . ($mode eq 'immediate' ? 'ROLLBACK' : 'COMMIT'),
-		'template');
+	for my $mode (qw(off on immediate))
+	{
+		my ($setup, $draws) = map { s/\bS(?=\b|_)/${name}_$mode/gr } @{ $bare{$name} };
+
+		sql($node, $setup . unbacked("${name}_$mode"), 'template');
+		$node->psql('template', "SET remote_wal.sequence_sync = $mode; $draws");
+	}
 }
 my $bare_position = positions($node, 'template');
 
 my $repeats = repeating_after_crash($node);
-is(join(q{ }, @{ repeating($node, $bare_position, 'template') }{qw(off_s on_s immediate_s)}),
-	'1 0 0', 'preloading is enough for a commit, and for a statement that has ended');
+my $bare_repeats = repeating($node, $bare_position, 'template');
+for my $name (sort keys %bare)
+{
+	is( join(q{ }, map { $bare_repeats->{"${name}_$_"} } qw(off on immediate)),
+		"1 $bare{$name}[2]",
+		"preloading is enough: $name");
+}
 for my $name (sort keys %unbacked)
 {
 	is($repeats->{"${name}_off"}, 1, "off: $name repeats");
@@ -110,6 +140,21 @@ my %gaps = (
 	stock => [ "CREATE SEQUENCE S; SET remote_wal.sequence_sync = off; $draw", 34 ],
 	quiet => [ "CREATE SEQUENCE S; $draw", 34 ],
 	gapless => [ "CREATE SEQUENCE S; SET remote_wal.sequence_log_ahead = 0; $draw", 2 ],
+	gapless_function => [
+		"CREATE SEQUENCE S; CREATE FUNCTION S() RETURNS bigint SET remote_wal.sequence_log_ahead = 0 RETURN nextval('S');"
+		  . 'SELECT S();' x 600,
+		601
+	],
+	gapless_identity => [
+		"CREATE TABLE S_t (id int GENERATED ALWAYS AS IDENTITY (SEQUENCE NAME S));
+		CREATE FUNCTION S() RETURNS void LANGUAGE sql SET remote_wal.sequence_log_ahead = 0
+		AS 'INSERT INTO S_t DEFAULT VALUES'; SELECT S(); SELECT S()", 3
+	],
+	beside_gapless => [
+		"CREATE SEQUENCE S; CREATE SEQUENCE S_other;
+		CREATE FUNCTION S() RETURNS bigint SET remote_wal.sequence_log_ahead = 0 RETURN nextval('S_other');
+		SELECT S(), nextval('S')", 34
+	],
 	short => [ "CREATE SEQUENCE S AS smallint; $draw $draw $draw", 34 ],
 	descending => [ "CREATE SEQUENCE S INCREMENT -10; $draw", -331 ],
 	cycling => [ "CREATE SEQUENCE S MAXVALUE 5 CYCLE; $draw", 1 ],
@@ -117,11 +162,27 @@ my %gaps = (
 	set_uncalled => [ "CREATE SEQUENCE S; $draw SELECT setval('S', 100, false)", 100 ],
 	restarted_unused => [ "CREATE SEQUENCE S; $draw ALTER SEQUENCE S RESTART 7", 7 ]);
 
-sql_in_mode($node, 'on', $gaps{$_}[0] =~ s/\bS\b/gap_$_/gr) for sort keys %gaps;
+sql_in_mode($node, 'on', $gaps{$_}[0] =~ s/\bS(?=\b|_)/gap_$_/gr) for sort keys %gaps;
 crash($node);
 $node->start;
 is(sql($node, "SELECT nextval('gap_$_')"), $gaps{$_}[1], "$_: a crash goes on at $gaps{$_}[1]")
   for sort keys %gaps;
+
+# What is no draw leaves a sequence without gaps as it is.
+sql($node, 'CREATE ROLE stranger');
+for my $no_draw (
+	q{SET ROLE stranger; DO $$BEGIN PERFORM nextval('exact'); EXCEPTION WHEN insufficient_privilege THEN END$$},
+	'INSERT INTO t SELECT last_value FROM pg_sequences')
+{
+	sql_in_mode(
+		$node, 'on', "DROP TABLE IF EXISTS invoices;
+		CREATE TABLE invoices (id int GENERATED ALWAYS AS IDENTITY (SEQUENCE NAME exact));
+		SET remote_wal.sequence_log_ahead = 0; SELECT nextval('exact'); CHECKPOINT");
+	sql_in_mode($node, 'on', "$no_draw; $no_draw");
+	crash($node);
+	$node->start;
+	is(sql($node, q{SELECT nextval('exact')}), 2, "no gap after $no_draw");
+}
 
 # Here a transaction logs nothing for a file that it has made itself.
 $node->append_conf('postgresql.conf', "wal_level = minimal\nmax_wal_senders = 0");

@@ -4,6 +4,7 @@ use strict;
 use warnings FATAL => 'all';
 
 use RemoteWal qw(new_primary sql run_pgbench);
+use RemoteWal::Protocol;
 use RemoteWal::Sequences qw(unbacked repeating_after_crash);
 use PostgreSQL::Test::Utils;
 use Test::More;
@@ -43,8 +44,8 @@ sub trigger
 		AS \$\$BEGIN PERFORM $draw; RETURN NEW; END\$\$; CREATE $definition EXECUTE FUNCTION f();";
 }
 
-# Each path is its set-up and its statement.  The planner sees these draws.
-my %planned = (
+# Each path is its set-up and its statement.  These draws are seen as they happen.
+my %seen = (
 	select => [ q{}, "SELECT $draw" ],
 	name_as_text => [ q{}, q{SELECT fail(nextval('s'::text))} ],
 	name_in_column =>
@@ -105,27 +106,8 @@ my %planned = (
 	folded_by_planner => [ function('sql', "SELECT $draw", 'IMMUTABLE'), 'EXPLAIN SELECT f()' ],
 	plpgsql => [ function('plpgsql', q{BEGIN RETURN nextval('s'); END}), $call ],
 	dynamic_sql => [ q{}, "DO \$\$BEGIN EXECUTE \$q\$SELECT $draw\$q\$; END\$\$" ],
-	query_in_builtin => [ q{}, "SELECT ts_stat(\$\$SELECT ${draw}::text::tsvector\$\$)" ]);
-
-my %bodies = (
-	plperl => q{spi_exec_query("SELECT nextval('s')")->{rows}[0]{nextval}},
-	plpython3u => q{return plpy.execute("SELECT nextval('s')")[0]['nextval']},
-	pltcl => q{spi_exec "SELECT nextval('s') AS v"; return $v});
-for my $language (sort keys %bodies)
-{
-	if (!sql($node, "SELECT 1 FROM pg_available_extensions WHERE name = '$language'"))
-	{
-		Test::More->builder->skip("this server has no $language");
-		next;
-	}
-	sql($node, "CREATE EXTENSION $language");
-	$planned{$language} = [ function($language, $bodies{$language}), $call ];
-}
-
-# The planner does not see these.
-my %unplanned = (
+	query_in_builtin => [ q{}, "SELECT ts_stat(\$\$SELECT ${draw}::text::tsvector\$\$)" ],
 	copy_default => [ $with_default, $copy ],
-	copy_identity => [ $with_identity, $copy ],
 	call_argument => [ q{}, q{CALL ignore(nextval('s'))} ],
 	execute_argument => [ q{}, q{PREPARE p (bigint) AS SELECT fail($1); EXECUTE p (nextval('s'))} ],
 	default_argument =>
@@ -143,7 +125,42 @@ my %unplanned = (
 	  [ "$plain INSERT INTO t VALUES (1)", "ALTER TABLE t ADD id bigint DEFAULT $draw" ],
 	check_constraint => [ "CREATE TABLE t (v int CHECK ($draw > 0))", 'INSERT INTO t VALUES (1)' ],
 	domain_check => [ "CREATE DOMAIN d int CHECK ($draw > 0)", 'SELECT 1::d' ],
-	c_function => [ q{}, q{SELECT fail(nextval_from_c('s'))} ]);
+	identity_in_rule => [
+		"$with_identity CREATE RULE r AS ON INSERT TO t DO INSTEAD SELECT fail(new.id)",
+		'INSERT INTO t (v) VALUES (1)'
+	]);
+
+my %bodies = (
+	plperl => q{spi_exec_query("SELECT nextval('s')")->{rows}[0]{nextval}},
+	plpython3u => q{return plpy.execute("SELECT nextval('s')")[0]['nextval']},
+	pltcl => q{spi_exec "SELECT nextval('s') AS v"; return $v});
+for my $language (sort keys %bodies)
+{
+	if (!sql($node, "SELECT 1 FROM pg_available_extensions WHERE name = '$language'"))
+	{
+		Test::More->builder->skip("this server has no $language");
+		next;
+	}
+	sql($node, "CREATE EXTENSION $language");
+	$seen{$language} = [ function($language, $bodies{$language}), $call ];
+}
+
+# These are not.
+my %unseen = (
+	copy_identity => [ $with_identity, $copy ],
+	c_trigger => [
+		"CREATE TABLE t (id bigint $check);
+		CREATE TRIGGER g BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION nextval_in_trigger('s')",
+		'INSERT INTO t VALUES (1)'
+	],
+	c_function => [ q{}, q{SELECT fail(nextval_from_c('s'))} ],
+	c_in_cursor =>
+	  [ q{}, q{DECLARE c CURSOR FOR SELECT fail(nextval_from_c('s')); SET work_mem = 99; FETCH c} ],
+	c_prepared_earlier => [
+		q{CREATE FUNCTION f(now boolean) RETURNS bigint LANGUAGE plpgsql
+		AS $$BEGIN RETURN CASE WHEN now THEN nextval_from_c('s') END; END$$},
+		'SELECT f(false); SELECT fail(f(true))'
+	]);
 
 # These manage their own transactions.
 my %committing = (
@@ -174,6 +191,18 @@ my %committing = (
 		CREATE TRIGGER g BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION f()",
 		'INSERT INTO t (v) VALUES (1)'
 	],
+	c_after_read => [ q{}, q{SELECT pg_sequence_last_value('s'), nextval_from_c('s')} ],
+	draw_after_read => [ q{}, "SELECT pg_sequence_last_value('s'), $draw" ],
+	rule_then_read => [
+		"$with_identity CREATE RULE r AS ON INSERT TO t DO INSTEAD SELECT new.id, lastval()",
+		'INSERT INTO t (v) VALUES (1)'
+	],
+	read_then_rule => [
+		"$with_identity CREATE RULE r AS ON INSERT TO t DO INSTEAD SELECT pg_sequence_last_value('s'), new.id",
+		'INSERT INTO t (v) VALUES (1)'
+	],
+	in_commit_callback => [ q{}, q{SELECT run_at_commit($$SELECT nextval('s')$$)} ],
+	c_in_commit_callback => [ q{}, q{SELECT run_at_commit($$SELECT nextval_from_c('s')$$)} ],
 	from_the_cache => [
 		'ALTER SEQUENCE s CACHE 5',
 		"BEGIN; SET LOCAL remote_wal.sequence_sync = off; SELECT $draw; ROLLBACK; SELECT $draw"
@@ -189,19 +218,36 @@ my %asking = (
 	own_nextval =>
 	  [ q{}, q{BEGIN; SET LOCAL test.fail = on; SELECT fail(remote_wal.nextval('s')); ROLLBACK} ]);
 
+# These leave their transaction without a commit, and without a statement that we see end.
+my %escaping = (
+	call_that_rolls_back => [
+		q{CREATE PROCEDURE p(INOUT bigint) LANGUAGE plpgsql AS 'BEGIN ROLLBACK; END'},
+		q{CALL p(nextval('s'))}
+	],
+	copy_by_another_library =>
+	  [ $with_default, "SELECT take_over_copy(); BEGIN; $copy; ROLLBACK \\g\n\\connect\n" ]);
+
 # Each run is a mode, and what surrounds the statement.
 my %runs = (
 	off => [ 'off', 'BEGIN; %s; COMMIT' ],
 	on => [ 'on', 'BEGIN; %s; COMMIT' ],
 	rollback => [ 'immediate', 'BEGIN; %s; ROLLBACK' ],
 	failure => [ 'immediate', 'BEGIN; SET LOCAL test.fail = on; %s; ROLLBACK' ],
+	jit => [
+		'immediate', 'BEGIN; SET LOCAL jit_above_cost = 0; SET LOCAL test.fail = on; %s; ROLLBACK'
+	],
+	jit_on => [ 'on', 'BEGIN; SET LOCAL jit_above_cost = 0; %s; COMMIT' ],
 	map { ("bare_$_" => [ $_, '%s' ]) } qw(off on immediate));
 
 # Each group is its paths, its runs, which of those repeat, and what that means.
 my @groups = (
-	[ \%planned, [qw(off on rollback failure)], '1 0 0 0', 'at commit, or at once' ],
-	[ \%unplanned, [qw(off on rollback failure)], '1 0 0 1', 'at commit, or after the statement' ],
+	[ \%seen, [qw(off on jit_on rollback failure jit)], '1 0 0 0 0 0', 'at commit, or at once' ],
+	[
+		\%unseen, [qw(off on jit_on rollback failure jit)],
+		'1 0 0 0 1 1', 'at commit, or after the statement'
+	],
 	[ \%committing, [qw(bare_off bare_on bare_immediate)], '1 0 0', 'unless off' ],
+	[ \%escaping, [qw(bare_on bare_immediate)], '1 0', 'under immediate' ],
 	[ \%asking, ['bare_off'], '0', 'though the session has it off' ]);
 
 my ($setups, $draws, $failures) = (q{}, q{}, 0);
@@ -252,6 +298,18 @@ for my $mode (qw(off on))
 	run_pgbench($node, '--no-vacuum', '--protocol=prepared', '--transactions=3', "--file=$script");
 }
 
+for my $mode (qw(on immediate))
+{
+	my $client = RemoteWal::Protocol->new($node);
+
+	sql($node, "CREATE SEQUENCE fast_path_$mode;" . unbacked("fast_path_$mode"));
+	my @nextval = $client->query(q{SELECT 'pg_catalog.nextval'::regproc::oid});
+	$client->query("SET remote_wal.sequence_sync = $mode; BEGIN");
+	$client->call_function(@nextval, "fast_path_$mode");
+}
+Test::More->builder->skip('this server has no JIT')
+  if sql($node, 'SELECT pg_jit_available()') eq 'f';
+
 my $repeats = repeating_after_crash($node);
 for my $group (@groups)
 {
@@ -265,5 +323,8 @@ for my $group (@groups)
 is(scalar(grep { $repeats->{"many_off.$_"} } @many), 300, 'off: 300 sequences at once all repeat');
 is(scalar(grep { $repeats->{"many_on.$_"} } @many), 0, 'on: none of them does');
 is("@$repeats{qw(extended_off extended_on)}", '1 0', 'the extended protocol is safe unless off');
+is( "@$repeats{qw(fast_path_on fast_path_immediate)}",
+	'1 0',
+	'a fast-path call is safe at once under immediate');
 
 done_testing();

@@ -14,7 +14,12 @@ my $version = major_version($primary);
 
 sql($primary, q{
 	CREATE EXTENSION remote_wal_test;
+	CREATE EXTENSION pg_buffercache;
 	CREATE TABLE t (v int);
+	CREATE TABLE deferred ();
+	CREATE FUNCTION draw() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN PERFORM nextval('s'); RETURN NULL; END$$;
+	CREATE CONSTRAINT TRIGGER g AFTER INSERT ON deferred INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION draw();
+	CREATE TABLE numbered (id int GENERATED ALWAYS AS IDENTITY (SEQUENCE NAME identity), n serial);
 	CREATE UNLOGGED SEQUENCE unlogged;
 	CREATE FUNCTION read_in_plpgsql() RETURNS bigint LANGUAGE plpgsql
 	AS $$BEGIN RETURN currval('r'); END$$;}
@@ -49,10 +54,27 @@ is(waits_in_mode('off', q{BEGIN; SELECT remote_wal.nextval('s')}),
 is(waits_in_mode('immediate', q{SELECT nextval('unlogged'), nextval('temporary')}),
 	0, 'a sequence that is not logged has nothing to wait for');
 
-$session->run('BEGIN; SAVEPOINT a');
-waits($primary, $session, $draw);
-is(waits($primary, $session, 'ROLLBACK TO a; ROLLBACK TO a; ROLLBACK'),
-	0, 'immediate: rolling back after a cancelled draw does not wait');
+for my $query ($draw, q{SELECT nextval_from_c('s')})
+{
+	$session->run('BEGIN; SAVEPOINT a');
+	is(waits($primary, $session, $query), 1, "immediate: $query waits in a savepoint");
+	is( waits($primary, $session, 'ROLLBACK TO a; SELECT 1; SAVEPOINT b; DELETE FROM t; ROLLBACK'),
+		0,
+		'... and once it is cancelled, the statements after it do not');
+}
+
+for my $case (
+	[ on => q{INSERT INTO t VALUES (nextval('s')); COMMIT} ],
+	[ immediate => q{INSERT INTO t VALUES (1); PERFORM nextval('s')} ])
+{
+	my ($mode, $body) = @$case;
+	my $waited = start_waiting($primary, $session,
+		"SET remote_wal.sequence_sync = $mode; DO \$\$BEGIN $body; END\$\$");
+
+	is($waited . sql($primary, q{SELECT pinned_pages('t')}),
+		10, "$mode: a procedure that has written waits with no page pinned");
+	cancel_wait($primary, $session);
+}
 
 my %commit_waits = (off => 0, local => 0, remote_write => 1, on => 1, remote_apply => 1);
 for my $level (sort keys %commit_waits)
@@ -73,6 +95,14 @@ my @reads = (
 	'TABLE remote_wal.sequences',
 	'SELECT * FROM pg_sequences, remote_wal.sequences, remote_wal.stats',
 	q{BEGIN; SELECT currval('r'); TABLE t; SELECT lastval(); COMMIT},
+	'BEGIN READ ONLY; TABLE pg_sequences; SELECT count(*) FROM pg_buffercache; COMMIT',
+	'BEGIN READ ONLY; TABLE pg_sequences; EXPLAIN INSERT INTO numbered DEFAULT VALUES; COMMIT',
+	'BEGIN; TABLE pg_sequences; EXPLAIN INSERT INTO numbered DEFAULT VALUES; COMMIT',
+	q{BEGIN READ ONLY; DO $$BEGIN PERFORM nextval('r'); EXCEPTION WHEN others THEN END$$; COMMIT},
+	q{DO $$BEGIN PERFORM currval('r'); END$$},
+	q{SELECT currval('r'), CASE WHEN random() > 2 THEN nextval('r') END},
+	q{BEGIN; SET LOCAL jit_above_cost = 0; SELECT currval('r'), lastval(); TABLE pg_sequences; COMMIT},
+	q{BEGIN; SELECT currval('r'), pg_current_xact_id(); DELETE FROM t WHERE false; COMMIT},
 	$version >= 18 ? q{SELECT pg_get_sequence_data('r')} : ());
 Test::More->builder->skip('pg_get_sequence_data() is new in 18') if $version < 18;
 my $records = 'SELECT sequence_records FROM remote_wal.stats';
@@ -85,8 +115,8 @@ is(sql($primary, $records), $records_before, 'and no record for any of those rea
 
 for my $doubt ('SELECT pg_current_xact_id()', 'SELECT flush_wal()', 'DELETE FROM t')
 {
-	is(waits_in_mode('on', "BEGIN; SELECT currval('r'); $doubt; COMMIT"),
-		1, "a read counts as a draw beside $doubt");
+	is(waits_in_mode('on', "BEGIN; SELECT pg_sequence_last_value('identity'); $doubt; COMMIT"),
+		1, "a read of an identity column's sequence counts as a draw beside $doubt");
 }
 
 sql($primary, 'SELECT remote_wal.stats_reset()');
@@ -115,12 +145,22 @@ is( sql($primary,
 	'2|2|t',
 	'both are counted as cancelled waits');
 
-like(
-	(   $primary->psql(
-			'postgres',
-			"SET remote_wal.sequence_sync = immediate; SET statement_timeout = '200ms'; $draw"))[2],
-	qr/ERROR:  canceling statement due to statement timeout/,
-	'immediate: statement_timeout ends the wait');
+for my $case (
+	[ immediate => $draw ],
+	[ on => $draw ],
+	[ on => 'INSERT INTO deferred DEFAULT VALUES' ],
+	[ immediate => 'INSERT INTO deferred DEFAULT VALUES' ],
+	[ on => "BEGIN; $draw; COMMIT" ])
+{
+	my ($mode, $query) = @$case;
+	my (undef, undef, $error) = $primary->psql('postgres',
+		"SET remote_wal.sequence_sync = $mode; SET statement_timeout = '200ms'; $query");
+
+	like(
+		$error,
+		qr/ERROR:  canceling statement due to statement timeout/,
+		"$mode: statement_timeout ends the wait of $query");
+}
 
 SKIP:
 {
@@ -132,13 +172,6 @@ SKIP:
 		qr/FATAL:  terminating connection due to transaction timeout/,
 		'on: transaction_timeout ends the wait');
 }
-
-# The server stops the statement's timer before it commits.
-start_waiting($primary, $session, "SET statement_timeout = '1s'; $draw");
-$primary->poll_query_until('postgres',
-	"SELECT now() > query_start + '1.2s' FROM pg_stat_activity WHERE pid = " . $session->pid);
-like((cancel_wait($primary, $session))[1], $cancelled, 'on: statement_timeout does not end it');
-$session->run('RESET statement_timeout');
 
 # The server answers Execute before the commit, which comes with Sync.  Returns the
 # types of its messages, when the wait is cancelled.

@@ -3,7 +3,7 @@
 use strict;
 use warnings FATAL => 'all';
 
-use RemoteWal qw(new_primary sql wait_for_sql insert_lsn crash);
+use RemoteWal qw(new_primary sql wait_for_sql insert_lsn pause_worker crash);
 use RemoteWal::Sequences qw(sql_in_mode);
 use Test::More;
 
@@ -97,16 +97,22 @@ is(column_of('cached', 'log_ahead'), 10, 'a lower setting applies from the next 
 
 sql($node, 'CREATE SEQUENCE cooling');
 draw('on', 'cooling', 20_000);
-my ($hot_window, $since) = (column_of('cooling', 'log_ahead'), sql($node, 'SELECT now()'));
-wait_for_sql($node, "SELECT now() > timestamptz '$since' + '2.1s'");
+my $hot_window = column_of('cooling', 'log_ahead');
+wait_for_sql($node, q{SELECT log_cnt = 0 FROM cooling});
 draw('on', 'cooling', 1);
-cmp_ok(column_of('cooling', 'log_ahead'), '<', $hot_window / 2, 'a quiet spell shrinks the window');
+cmp_ok(
+	column_of('cooling', 'log_ahead'),
+	'<',
+	$hot_window / 2,
+	'after a quiet spell the window starts smaller');
 
 # Replay goes by the last record, also where that says less than an earlier one.
 sub restart_is_predicted
 {
 	my ($when) = @_;
 	my $listed = 'FROM remote_wal.sequences ORDER BY sequence';
+
+	pause_worker($node);
 	my $predicted = sql($node, "SELECT sequence, restart_value $listed");
 
 	crash($node);

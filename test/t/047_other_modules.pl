@@ -15,6 +15,7 @@ auto_explain.log_analyze = on
 pg_stat_statements.track_planning = on
 CONF
 sql($primary, "CREATE EXTENSION $_") for qw(pg_stat_statements amcheck pgstattuple);
+sql($primary, 'CREATE TABLE numbered (id int GENERATED ALWAYS AS IDENTITY)');
 
 my %orders = (
 	first => 'remote_wal, pg_stat_statements, auto_explain',
@@ -37,8 +38,8 @@ for my $place (sort keys %orders)
 		slurp_file($primary->logfile),
 		qr/Insert on $table .*actual/,
 		"loaded $place: auto_explain logs plans");
-	like(sql($primary, "EXPLAIN (VERBOSE) INSERT INTO $table DEFAULT VALUES"),
-		qr/remote_wal\./, "loaded $place: nextval is redirected");
+	like(sql($primary, 'EXPLAIN (VERBOSE) INSERT INTO numbered DEFAULT VALUES'),
+		qr/remote_wal\./, "loaded $place: an identity column is redirected");
 	is( sql($primary, "
 			CREATE TABLE bulk_$place (n int);
 			SELECT FROM remote_wal.stats_reset();

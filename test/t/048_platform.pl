@@ -7,6 +7,7 @@ use Cwd qw(realpath);
 use PostgreSQL::Test::Utils;
 use RemoteWal qw(new_primary new_standby sql catch_up insert_lsn pause_wal_writer crash);
 use RemoteWal::Operations qw(write_rows command_ids preload $RESTORED);
+use RemoteWal::Sequences qw(unbacked sql_in_mode);
 use Test::More;
 
 # Each page of the server's executable, as its protection.
@@ -80,6 +81,22 @@ crash($node);
 start_hardened($node);
 cmp_ok(sql($node, q{SELECT nextval('synced')}), '>', 2, 'sequence_sync works all the same');
 is(sql($node, q{SELECT nextval('unsynced')}), 1, 'control: without it the values repeat');
+
+for my $mode (qw(on immediate))
+{
+	sql_in_mode($node, 'off', "CREATE SEQUENCE ${mode}_s;" . unbacked("${mode}_s"));
+	$node->psql('postgres',
+		"SET remote_wal.sequence_sync = $mode; SELECT 1 / (2 - nextval('${mode}_s'))");
+}
+is( sql($node,
+		'DO $$BEGIN PERFORM remote_wal.stats_reset(); END$$; SELECT count(last_value) > 0 FROM pg_sequences;
+	SELECT sequence_records FROM remote_wal.stats'),
+	"t\n0",
+	'reading sequences logs nothing all the same');
+crash($node);
+start_hardened($node);
+is(sql($node, q{SELECT nextval('on_s') > 2, nextval('immediate_s') > 2}),
+	'f|t', 'immediate reaches nextval through plans instead');
 
 $node->stop;
 $node->append_conf('postgresql.conf', 'remote_wal.level = remote');

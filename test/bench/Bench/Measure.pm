@@ -5,13 +5,15 @@ package Bench::Measure;
 use strict;
 use warnings FATAL => 'all';
 
+use Bench::Server;
 use Exporter qw(import);
+use File::Temp qw(tempdir);
 use IPC::Run;
 use List::Util qw(max pairs shuffle);
 use Time::HiRes qw(sleep time);
 
 our @EXPORT_OK =
-  qw(progress interleave median ratio percent_more seconds instructions peak_memory table);
+  qw(progress interleave median ratio percent_more seconds instructions pgbench_instructions peak_memory table);
 
 sub progress
 {
@@ -87,6 +89,29 @@ sub instructions
 	  map { ($server->single_user($_, @tool) =~ /I +refs: +([\d,]+)/)[0] =~ tr/,//dr } $sql, q{};
 
 	return $busy - $idle;
+}
+
+# What a backend of a stopped server executes for each transaction of this pgbench
+# script.  Single-user mode would not do, as it has no background worker.
+sub pgbench_instructions
+{
+	my ($server, $script, $transactions) = @_;
+	my @counts;
+
+	for my $count ($transactions, 2 * $transactions)
+	{
+		my $folder = tempdir(CLEANUP => 1);
+
+		$server->start_under(qw(valgrind --tool=cachegrind --cache-sim=no),
+			"--cachegrind-out-file=$folder/%p");
+		$server->pgbench('-n', '-Mprepared', "-t$count", '-f' . Bench::Server::file_with($script));
+		$server->stop;
+
+		# No other process comes near the backend.
+		push @counts,
+		  max(Bench::Server::command([ 'grep', '-h', '^summary:', glob "$folder/*" ]) =~ /(\d+)/g);
+	}
+	return ($counts[1] - $counts[0]) / $transactions;
 }
 
 # The most private memory, in MB, that a backend is seen to have while it runs this SQL

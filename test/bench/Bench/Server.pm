@@ -122,13 +122,23 @@ sub configure
 	return $self;
 }
 
+sub start_under
+{
+	my ($self, @tool) = @_;
+	my $program = file_with(qq{#!/bin/sh\nexec @tool postgres "\$@"\n});
+
+	chmod 0755, $program;
+	return $self->start('-p', $program);
+}
+
 sub start
 {
-	my ($self) = @_;
+	my ($self, @options) = @_;
 	command(
 		[
 			'pg_ctl', '-D', $self->{data}, '-l',
-			"$self->{data}.log", '-o', "-p $self->{port}", 'start'
+			"$self->{data}.log", '-o', "-p $self->{port}", @options,
+			'start'
 		]);
 	push @running, $self;
 	return $self;

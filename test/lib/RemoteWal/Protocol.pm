@@ -97,8 +97,9 @@ sub sync
 
 sub call_function
 {
-	my ($self, $oid) = @_;
-	return $self->put('F', pack 'Nnnn', $oid, 0, 0, 0)->results;
+	my ($self, $oid, @arguments) = @_;
+	return $self->put('F', pack('Nnn(N/a)*', $oid, 0, scalar @arguments, @arguments) . pack 'n', 0)
+	  ->results;
 }
 
 1;
