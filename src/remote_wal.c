@@ -15,6 +15,8 @@
 #include "common/stats.h"
 #include "common/wakeup.h"
 #include "compat.h"
+#include "sequence/flush.h"
+#include "sequence/label.h"
 #include "sequence/mode.h"
 #include "sequence/page.h"
 #include "sequence/redirect.h"
@@ -59,7 +61,9 @@ _PG_init(void)
 	mode_init();
 	touched_init();
 	sequence_page_init();
+	label_init();
 	wide_init();
+	flush_init();
 	wait_init(batch_flush);
 	redirect_init(wrapper_init());
 

@@ -18,7 +18,7 @@
 #include "foreign/fdwapi.h"
 #include "utils/memutils.h"
 
-#include "sequence/mode.h"
+#include "sequence/policy.h"
 #include "sequence/sync.h"
 #include "sequence/touched.h"
 #include "sequence/wrapper.h"
@@ -77,7 +77,7 @@ register_callback(void)
 void
 transaction_go_first(void)
 {
-	if (!mode_is_on())
+	if (!policy_may_apply())
 		return;
 
 	/* The last one's memory serves for the new one, so that cannot fail. */

@@ -21,6 +21,7 @@
 
 #include "common/wakeup.h"
 #include "compat.h"
+#include "sequence/flush.h"
 #include "sequence/wide.h"
 #include "worker.h"
 
@@ -49,7 +50,10 @@ remote_wal_worker_main(Datum arg)
 
 	while (!ShutdownRequestPending)
 	{
-		long nap_ms = wide_work();
+		long nap_ms;
+
+		flush_work();
+		nap_ms = wide_work();
 
 		(void) WaitLatch(MyLatch,
 						 WL_LATCH_SET | WL_EXIT_ON_PM_DEATH | (nap_ms == NAP_UNTIL_WOKEN ? 0 : WL_TIMEOUT),

@@ -17,6 +17,9 @@
  * standby.  Other transactions do not trust it; the one they write follows the
  * commit.
  *
+ * A window is renewed before it runs out.  While the record before the last still
+ * covers the page, a draw waits for that one, which has long been on its way.
+ *
  * Which record we wrote is kept in a slot for each shared buffer, protected by
  * that buffer's content lock.  A slot is never cleared: it names its file, so it
  * does not match a copy of the page that comes to use the same buffer.
@@ -37,6 +40,7 @@
 
 #include "common/shmem.h"
 #include "compat.h"
+#include "sequence/flush.h"
 #include "sequence/page.h"
 #include "sequence/tuple.h"
 #include "sequence/wide.h"
@@ -48,6 +52,10 @@ typedef struct BufferSlot
 	RelFileLocator locator;
 	bool before_commit; /* written by the transaction that made the file */
 	Window window;
+
+	/* The record before this one, if that was ours too; and how many values further it reached */
+	XLogRecPtr previous_lsn;
+	int64 previous_lead;
 } BufferSlot;
 
 /* A sequence whose page is pinned and locked */
@@ -166,6 +174,9 @@ choose_window(const LockedSequence *seq, const Draw *draw, TimestampTz now)
 static void
 write_record(LockedSequence *seq, Window window)
 {
+	XLogRecPtr previous_lsn = last_record_is_ours(seq) ? seq->lsn : InvalidXLogRecPtr;
+	int64 previous_lead = seq->data->log_cnt - window.size;
+
 	seq->lsn = sequence_tuple_log(seq->buffer, RelationGetLocator(seq->rel),
 								  value_after(seq, window.size), window.size);
 	*seq->slot = (BufferSlot){
@@ -173,6 +184,8 @@ write_record(LockedSequence *seq, Window window)
 		.locator = *RelationGetLocator(seq->rel),
 		.before_commit = file_is_new(seq->rel),
 		.window = window,
+		.previous_lsn = previous_lsn,
+		.previous_lead = previous_lead,
 	};
 }
 
@@ -183,24 +196,45 @@ relock_exclusively(LockedSequence *seq)
 	lock_page(seq, BUFFER_LOCK_EXCLUSIVE);
 }
 
+/*
+ * Is the record before the last enough?  Recovery must not start after it, it must
+ * reach the page's position, and it must not make a larger gap than is allowed.
+ */
+static bool
+previous_record_covers(const LockedSequence *seq, const Draw *draw)
+{
+	int64 values_left = seq->data->log_cnt + seq->slot->previous_lead;
+
+	Assert(last_record_is_ours(seq));
+	return values_left >= 0 && values_left <= draw->log_ahead &&
+		   seq->slot->previous_lsn > GetRedoRecPtr();
+}
+
 static XLogRecPtr
 cover_page(Relation rel, const Draw *draw)
 {
 	LockedSequence seq;
+	bool renewed = false;
+	XLogRecPtr covering;
 
 	open_page(&seq, rel);
 	if (needs_record(&seq, draw))
 	{
 		relock_exclusively(&seq);
-		if (needs_record(&seq, draw))
+		renewed = needs_record(&seq, draw);
+		if (renewed)
 		{
 			TimestampTz now = GetCurrentTimestamp();
 
 			write_record(&seq, (Window){now, choose_window(&seq, draw, now)});
 		}
 	}
+	covering = previous_record_covers(&seq, draw) ? seq.slot->previous_lsn : seq.lsn;
 	UnlockReleaseBuffer(seq.buffer);
-	return seq.lsn;
+
+	if (renewed && covering != seq.lsn)
+		flush_soon(seq.lsn);
+	return covering;
 }
 
 /* The caller holds a draw's lock on the sequence. */

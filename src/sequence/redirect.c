@@ -25,7 +25,7 @@
 #include "utils/fmgroids.h"
 #include "utils/syscache.h"
 
-#include "sequence/mode.h"
+#include "sequence/policy.h"
 #include "sequence/redirect.h"
 
 static planner_hook_type next_planner;
@@ -34,11 +34,24 @@ static bool redirect_nextval;
 /* Has this backend made a plan that should have had durable(), without the extension? */
 static bool missed;
 
-static bool
-is_draw(const Node *node)
+/* The sequence of an identity default or a nextval() call, if it is known already */
+static Oid
+planned_sequence(const Node *draw)
 {
-	return IsA(node, NextValueExpr) ||
-		   (redirect_nextval && IsA(node, FuncExpr) && ((const FuncExpr *) node)->funcid == F_NEXTVAL);
+	const Const *arg;
+
+	if (IsA(draw, NextValueExpr))
+		return ((const NextValueExpr *) draw)->seqid;
+	arg = linitial(((const FuncExpr *) draw)->args);
+	return IsA(arg, Const) && !arg->constisnull ? DatumGetObjectId(arg->constvalue) : InvalidOid;
+}
+
+static bool
+needs_redirect(const Node *node)
+{
+	return (IsA(node, NextValueExpr) ||
+			(redirect_nextval && IsA(node, FuncExpr) && ((const FuncExpr *) node)->funcid == F_NEXTVAL)) &&
+		   policy_is_at_least(planned_sequence(node), SYNC_IMMEDIATE);
 }
 
 /* Adds a sequence's OID for each draw, or 0 if only the executor will know it. */
@@ -50,9 +63,8 @@ find_draws(Node *node, void *sequences)
 	if (IsA(node, Query))
 		return query_tree_walker((Query *) node, find_draws, sequences, 0);
 
-	if (is_draw(node))
-		*(List **) sequences = lappend_oid(*(List **) sequences,
-										   IsA(node, NextValueExpr) ? ((NextValueExpr *) node)->seqid : InvalidOid);
+	if (needs_redirect(node))
+		*(List **) sequences = lappend_oid(*(List **) sequences, planned_sequence(node));
 	return expression_tree_walker(node, find_draws, sequences);
 }
 
@@ -87,7 +99,7 @@ wrap_draws(Node *node, void *durable_oid)
 		return (Node *) query_tree_mutator((Query *) node, wrap_draws, durable_oid, 0);
 
 	node = expression_tree_mutator(node, wrap_draws, durable_oid);
-	if (!is_draw(node))
+	if (!needs_redirect(node))
 		return node;
 
 	args = lappend(list_make1(node), sequence_of(node));
@@ -153,11 +165,21 @@ plan_immediate(Query *parse, const char *query_string, int cursorOptions,
 	return plan;
 }
 
+/* A rule can turn an INSERT, with its identity defaults, into a SELECT. */
+static bool
+may_need_redirect(const Query *parse)
+{
+	return redirect_nextval || parse->commandType != CMD_SELECT || parse->hasModifyingCTE ||
+		   parse->querySource != QSRC_ORIGINAL;
+}
+
 static PlannedStmt *
 redirect_planner(Query *parse, const char *query_string, int cursorOptions,
 				 ParamListInfo boundParams)
 {
-	planner_hook_type plan = mode_is_immediate() ? plan_immediate : next_planner;
+	/* Asked for every query, so that a commit knows the answer. */
+	bool may_apply = labels_exist() || mode_is_immediate();
+	planner_hook_type plan = may_apply && may_need_redirect(parse) ? plan_immediate : next_planner;
 
 	return plan(parse, query_string, cursorOptions, boundParams);
 }

@@ -26,8 +26,8 @@
 
 #include "compat.h"
 #include "sequence/locks.h"
-#include "sequence/mode.h"
 #include "sequence/page.h"
+#include "sequence/policy.h"
 #include "sequence/redirect.h"
 #include "sequence/sync.h"
 #include "sequence/touched.h"
@@ -42,11 +42,17 @@ static bool needs_commit;
 
 SQL_FUNCTION(remote_wal_durable);
 
-/* Must a value be safe before it goes any further? */
-static inline bool
-is_urgent(void)
+/* The least policy under which a value must be safe before it goes any further */
+static inline SequenceSync
+urgent_policy(void)
 {
-	return mode_is_immediate() || (committing && mode_is_on());
+	return committing ? SYNC_ON : SYNC_IMMEDIATE;
+}
+
+static inline bool
+any_may_be_urgent(void)
+{
+	return (committing ? mode_is_on() : mode_is_immediate()) || labels_may_exist();
 }
 
 static XLogRecPtr
@@ -69,27 +75,10 @@ has_draws_lock(Oid relid)
 	return holds_drawing_lock(relid) && is_sequence(relid);
 }
 
-/* Make what was drawn from any of these relations durable.  They need not be sequences. */
+/* Make the values durable that were drawn from those sequences with at least this policy. */
 static void
-sync_among(const List *relids)
+sync_sequences(List *sequences, SequenceSync least)
 {
-	XLogRecPtr lsn = InvalidXLogRecPtr;
-	const ListCell *cell;
-
-	foreach(cell, relids)
-	{
-		XLogRecPtr covering = has_draws_lock(lfirst_oid(cell)) ? cover(lfirst_oid(cell)) : InvalidXLogRecPtr;
-
-		lsn = Max(lsn, covering);
-	}
-	wait_until_durable(lsn);
-}
-
-/* Make every value that this transaction has drawn durable. */
-static void
-sync_transaction(void)
-{
-	List *sequences = touched_nothing() ? NIL : locked_for_drawing();
 	XLogRecPtr lsn = InvalidXLogRecPtr;
 	ListCell *cell;
 
@@ -98,18 +87,43 @@ sync_transaction(void)
 
 	foreach(cell, sequences)
 	{
-		XLogRecPtr covering = cover(lfirst_oid(cell));
+		if (least == SYNC_OFF || policy_is_at_least(lfirst_oid(cell), least))
+		{
+			XLogRecPtr covering = cover(lfirst_oid(cell));
 
-		lsn = Max(lsn, covering);
+			lsn = Max(lsn, covering);
+		}
 	}
 	list_free(sequences);
 	wait_until_durable(lsn);
 }
 
+static void
+sync_transaction(SequenceSync least)
+{
+	if (!touched_nothing())
+		sync_sequences(locked_for_drawing(), least);
+}
+
+/* These relations need not be sequences. */
+static void
+sync_urgent_among(const List *relids)
+{
+	List *sequences = NIL;
+	const ListCell *cell;
+
+	foreach(cell, relids)
+	{
+		if (has_draws_lock(lfirst_oid(cell)))
+			sequences = lappend_oid(sequences, lfirst_oid(cell));
+	}
+	sync_sequences(sequences, urgent_policy());
+}
+
 void
 sync_after_draw(Oid relid)
 {
-	if (is_urgent())
+	if (policy_is_at_least(relid, urgent_policy()))
 		wait_until_durable(cover(relid));
 }
 
@@ -126,7 +140,7 @@ remote_wal_durable(PG_FUNCTION_ARGS)
 	Oid relid = PG_GETARG_OID(1);
 
 	if (!OidIsValid(relid))
-		sync_transaction();
+		sync_transaction(SYNC_OFF);
 	else if (!RecoveryInProgress() && has_draws_lock(relid))
 	{
 		touched_note_draw(relid);
@@ -139,8 +153,10 @@ remote_wal_durable(PG_FUNCTION_ARGS)
 void
 sync_after_writer(const PlannedStmt *plan)
 {
-	if (is_urgent() && redirect_has_missed())
-		sync_among(plan->relationOids);
+	if (unlikely(labels_have_just_changed()) && !IsInParallelMode())
+		sync_transaction(urgent_policy());
+	else if (redirect_has_missed() && any_may_be_urgent())
+		sync_urgent_among(plan->relationOids);
 }
 
 static const RangeVar *
@@ -156,6 +172,8 @@ sync_before_utility(const Node *statement)
 {
 	if (copy_target(statement))
 		touched_note_writer();
+	if (IsA(statement, SecLabelStmt))
+		label_before_statement((const SecLabelStmt *) statement);
 
 	/* It may move the files, and the list of wide windows would lose them. */
 	if (IsA(statement, AlterDatabaseStmt) && !RecoveryInProgress())
@@ -168,14 +186,14 @@ sync_after_utility(const Node *statement)
 {
 	const RangeVar *target = copy_target(statement);
 
-	if (target && is_urgent())
+	if (target && any_may_be_urgent())
 	{
 		Oid table = RangeVarGetRelid(target, NoLock, true);
 		List *sequences = getOwnedSequences(table);
 
 		if (get_rel_relispartition(table))
 			sequences = list_concat(sequences, getOwnedSequences(llast_oid(get_partition_ancestors(table))));
-		sync_among(sequences);
+		sync_urgent_among(sequences);
 	}
 }
 
@@ -185,7 +203,7 @@ sync_end_statement(bool all_done)
 {
 	if (unlikely(committing))
 		sync_pre_commit();
-	else if (mode_is_immediate() && touched_c_code_has_run())
+	else if (touched_c_code_has_run() && any_may_be_urgent())
 	{
 		/* Before the wait: if that fails, the next statement must not take it up. */
 		if (all_done)
@@ -193,7 +211,7 @@ sync_end_statement(bool all_done)
 
 		/* A parallel worker cannot draw, and a rollback must not wait for a standby. */
 		if (IsTransactionState() && !IsInParallelMode() && TransactionBlockStatusCode() != 'E')
-			sync_transaction();
+			sync_transaction(SYNC_IMMEDIATE);
 	}
 }
 
@@ -204,8 +222,9 @@ sync_object_access(ObjectAccessType access, Oid classId, Oid objectId, int subId
 		wide_end_in_template();
 
 	/* If the commit were lost, the sequence would be back, with draws that nobody covered. */
-	if (access == OAT_DROP && classId == RelationRelationId && subId == 0 && mode_is_on() &&
-		has_draws_lock(objectId) && get_rel_persistence(objectId) == RELPERSISTENCE_PERMANENT)
+	if (access == OAT_DROP && classId == RelationRelationId && subId == 0 &&
+		has_draws_lock(objectId) && policy_is_at_least(objectId, SYNC_ON) &&
+		get_rel_persistence(objectId) == RELPERSISTENCE_PERMANENT)
 		needs_commit = true;
 }
 
@@ -231,10 +250,10 @@ sync_pre_commit(void)
 	committing = true;
 	if (TransactionIdIsValid(GetTopTransactionIdIfAny()))
 		end_wide_windows();
-	if (mode_is_on())
-		sync_transaction();
+	if (policy_may_apply())
+		sync_transaction(SYNC_ON);
 	if (needs_commit)
-		ForceSyncCommit();
+		mode_raise_commit();
 }
 
 void

@@ -26,7 +26,7 @@
 #include "utils/memutils.h"
 #include "utils/syscache.h"
 
-#include "sequence/mode.h"
+#include "sequence/policy.h"
 #include "sequence/touched.h"
 
 typedef struct OidEntry
@@ -148,7 +148,7 @@ touched_note_function(Oid funcid, bool only_triggers)
 	Form_pg_proc proc;
 
 	/* Spare the lookup while the answer is unlikely to be needed. */
-	if (!mode_is_on())
+	if (!policy_may_apply())
 	{
 		touched_note_c_code(true);
 		return;
@@ -218,7 +218,7 @@ touched_draw(Oid relid)
 			 (activity.read_first && oidset_lookup(activity.read_first, relid)))
 		draw.evidence = may_have_drawn_unseen(relid) ? DRAW_DOUBTFUL : DRAW_NONE;
 
-	draw.log_ahead = Min(draw.log_ahead, log_ahead);
+	draw.log_ahead = policy_log_ahead(relid, Min(draw.log_ahead, log_ahead));
 	return draw;
 }
 

@@ -30,6 +30,7 @@
 
 #include "common/stats.h"
 #include "compat.h"
+#include "sequence/mode.h"
 #include "sequence/wait.h"
 
 #define LONGEST_NAP_MS 100
@@ -69,13 +70,10 @@ wait_standbys_have(XLogRecPtr lsn, int mode)
 	return nhave >= SyncRepConfig->num_sync;
 }
 
-/* Standbys report having applied only commits, so flush is the most we ask. */
 static int
 wait_mode(void)
 {
-	if (synchronous_commit == SYNCHRONOUS_COMMIT_REMOTE_WRITE)
-		return SYNC_REP_WAIT_WRITE;
-	return SYNC_REP_WAIT_FLUSH;
+	return mode_commit_level() == SYNCHRONOUS_COMMIT_REMOTE_WRITE ? SYNC_REP_WAIT_WRITE : SYNC_REP_WAIT_FLUSH;
 }
 
 static bool
@@ -92,7 +90,7 @@ mark_has_reached(XLogRecPtr lsn)
 static bool
 replicated(XLogRecPtr lsn)
 {
-	if (!SyncRepRequested())
+	if (max_wal_senders == 0 || mode_commit_level() == SYNCHRONOUS_COMMIT_LOCAL_FLUSH)
 		return true;
 
 	/* Our copy of the standby names may be out of date.  The WAL senders' is not. */

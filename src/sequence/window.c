@@ -17,8 +17,8 @@
 #include "sequence/tuple.h"
 #include "sequence/window.h"
 
-/* A window that is used up sooner than this was too small. */
-#define HOT_USECS USECS_PER_SEC
+/* A window is renewed when half is used.  One that gets there sooner than this was too small. */
+#define HOT_USECS (USECS_PER_SEC / 2)
 /* One that lasts longer than this was too large. */
 #define QUIET_USECS (2 * USECS_PER_SEC)
 
@@ -59,11 +59,11 @@ window_is_due(const Window *window, const FormData_pg_sequence *params,
 		return true;
 
 	/*
-	 * Once it runs out the server logs, which spends an XID.  Get there first,
-	 * with a margin for the backends that draw in the meantime.
+	 * Once it runs out the server logs, which spends an XID and makes everybody
+	 * wait.  The second half is what they draw while our record is on its way.
 	 */
 	return log_cnt < window->size &&
-		   log_cnt < Max(params->seqcache, window->size / 8) &&
+		   log_cnt < Max(params->seqcache, window->size / 2) &&
 		   log_cnt < largest_window(params, last_value, log_ahead);
 }
 
@@ -83,7 +83,7 @@ window_next(const Window *window, const FormData_pg_sequence *params,
 		if (used_up && age < HOT_USECS)
 			size *= 2;
 		else if (age > QUIET_USECS)
-			size = size * HOT_USECS / age;
+			size = size * USECS_PER_SEC / age;
 	}
 	return (int32) Min(Max(size, BASE_WINDOW), largest);
 }

@@ -1,0 +1,22 @@
+/*-------------------------------------------------------------------------
+ *
+ * label.h
+ *	  SECURITY LABEL FOR remote_wal: a policy for one sequence.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef REMOTE_WAL_SEQUENCE_LABEL_H
+#define REMOTE_WAL_SEQUENCE_LABEL_H
+
+#include "nodes/parsenodes.h"
+
+#include "sequence/label_text.h"
+
+extern void label_init(void);
+extern void label_before_statement(const SecLabelStmt *statement);
+extern bool labels_may_exist(void);
+extern bool labels_exist(void);
+extern bool labels_have_just_changed(void);
+extern Label label_of(Oid relid);
+
+#endif
