@@ -29,3 +29,7 @@ AS 'MODULE_PATHNAME' LANGUAGE C;
 -- Run SQL from a transaction callback, before this transaction commits.
 CREATE FUNCTION run_at_commit(sql text) RETURNS void
 AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+
+-- Register the label provider "other" in this session.
+CREATE FUNCTION provide_labels() RETURNS void
+AS 'MODULE_PATHNAME' LANGUAGE C;

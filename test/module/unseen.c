@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "commands/seclabel.h"
 #include "commands/sequence.h"
 #include "commands/trigger.h"
 #include "executor/spi.h"
@@ -21,6 +22,7 @@ PG_FUNCTION_INFO_V1(nextval_from_c);
 PG_FUNCTION_INFO_V1(nextval_in_trigger);
 PG_FUNCTION_INFO_V1(take_over_copy);
 PG_FUNCTION_INFO_V1(run_at_commit);
+PG_FUNCTION_INFO_V1(provide_labels);
 
 static ProcessUtility_hook_type next_utility;
 static char *sql_at_commit;
@@ -79,5 +81,17 @@ run_at_commit(PG_FUNCTION_ARGS)
 {
 	sql_at_commit = MemoryContextStrdup(TopTransactionContext, TextDatumGetCString(PG_GETARG_DATUM(0)));
 	RegisterXactCallback(before_commit, NULL);
+	PG_RETURN_VOID();
+}
+
+static void
+accept_label(const ObjectAddress *object, const char *label)
+{
+}
+
+Datum
+provide_labels(PG_FUNCTION_ARGS)
+{
+	register_label_provider("other", accept_label);
 	PG_RETURN_VOID();
 }

@@ -102,7 +102,7 @@ my @reads = (
 	q{DO $$BEGIN PERFORM currval('r'); END$$},
 	q{SELECT currval('r'), CASE WHEN random() > 2 THEN nextval('r') END},
 	q{BEGIN; SET LOCAL jit_above_cost = 0; SELECT currval('r'), lastval(); TABLE pg_sequences; COMMIT},
-	q{BEGIN; SELECT currval('r'), pg_current_xact_id(); DELETE FROM t WHERE false; COMMIT},
+	q{BEGIN; SELECT currval('r'); DELETE FROM t WHERE false; COMMIT},
 	$version >= 18 ? q{SELECT pg_get_sequence_data('r')} : ());
 Test::More->builder->skip('pg_get_sequence_data() is new in 18') if $version < 18;
 my $records = 'SELECT sequence_records FROM remote_wal.stats';

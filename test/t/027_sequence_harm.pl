@@ -17,7 +17,8 @@ sub buffers_for
 {
 	my ($count, $statement) = @_;
 	my $hits = q{SELECT sum(pg_stat_get_xact_blocks_fetched(seqrelid)) FROM pg_sequence};
-	my $each = $statement =~ /%/
+	my $each =
+	  $statement =~ /%/
 	  ? join q{}, map { sprintf "$statement;\n", $_ } 1 .. $count
 	  : "$statement LIMIT $count;";
 

@@ -8,7 +8,7 @@ use warnings FATAL => 'all';
 use Carp qw(croak);
 use List::Util qw(max sum0);
 use PostgreSQL::Test::Utils;
-use RemoteWal qw(new_primary new_standby sql wait_until crash);
+use RemoteWal qw(new_primary new_standby sql wait_until pause_process crash);
 use RemoteWal::Sequences qw(sql_in_mode positions wait_for_standby promote);
 use Test::More;
 
@@ -19,8 +19,16 @@ my $clients = 4;
 my $database = 'copy0';
 
 # Each run is the modes of its clients, in turn.  Beside others, "off" acknowledges nothing.
-my %runs =
-  (on => ['on'], immediate => ['immediate'], mixed => [qw(on immediate off)], off => ['off']);
+my %runs = (
+	on => ['on'],
+	immediate => ['immediate'],
+	mixed => [qw(on immediate off)],
+	off => ['off'],
+	async => [qw(on immediate)],
+	async_inherit => [qw(on immediate)]);
+my %options = (
+	async => '-c synchronous_commit=local -c remote_wal.sequence_commit=on',
+	async_inherit => '-c synchronous_commit=local');
 
 # What is recorded as acknowledged is what the mode promises, or for "off", "on".
 my $acknowledge = "\\echo :sequence :value\n";
@@ -99,7 +107,7 @@ sub start_client
 	  "SELECT pg_sleep(@{[ 2.9 + rand 0.2 ]});\n"
 	  if $idle;
 	append_to_file($client{sql}, join q{}, @script);
-	local $ENV{PGOPTIONS} = "-c remote_wal.sequence_sync=$mode";
+	local $ENV{PGOPTIONS} = "-c remote_wal.sequence_sync=$mode " . ($options{$run} // q{});
 
 	# Only \echo counts.  psql prints a row in spite of \gset if a crash follows it.
 	my @psql = (qw(psql -Xq --set=ON_ERROR_STOP=1 --output=/dev/null), "--file=$client{sql}");
@@ -151,6 +159,25 @@ sub clone_database
 	return $template;
 }
 
+# Returns when each client has ended or waits, or they have got far without the standby.
+sub freeze_link
+{
+	my @running = @_;
+
+	push @{ $primary->{paused} },
+	  pause_process($primary, q{backend_type = 'walsender'}, 'WalSenderMain');
+	my $goal = progress(@running) + 4000;
+	wait_until(
+		'the clients have gone on without the standby',
+		sub {
+			progress(@running) > $goal || !sql(
+				$primary, "
+				SELECT count(*) FROM pg_stat_activity WHERE datname = '$database'
+				AND (wait_event_type IN ('Extension', 'Lock') OR wait_event = 'SyncRep') IS NOT TRUE");
+		});
+	return;
+}
+
 # Let the clients run for a while, and then lose the primary under them.
 sub disaster
 {
@@ -166,6 +193,8 @@ sub disaster
 		sub {
 			progress(@running) > $goal || grep { -s $_->{err} } @running;
 		});
+
+	freeze_link(@running) if $options{$run} && $kind eq 'failover';
 
 	# The clients go on meanwhile, on a primary that the standby no longer hears.
 	promote($standby) if $kind eq 'failover';
@@ -232,17 +261,21 @@ $primary->append_conf('postgresql.conf', q{synchronous_standby_names = '*'});
 $primary->restart;
 attach_standby();
 
-for my $mode (qw(on immediate mixed))
+for my $mode (qw(on immediate mixed async))
 {
-	my $count = torture($mode, $long ? 120 : 4);
+	my $count = torture($mode, $long ? 100 : 4);
 
 	cmp_ok($count->{acknowledged}, '>', 0, "$mode: values are acknowledged");
 	is($count->{repeats}, 0, "$mode: none is handed out again");
 	is($count->{setbacks}, 0, "$mode: no sequence falls behind one");
 }
 
-my $control = torture('off', 50, !$long);
-cmp_ok($control->{repeats}, '>', 0, 'off: values are handed out again');
-cmp_ok($control->{setbacks}, '>', 0, 'off: sequences fall behind');
+for my $mode (qw(async_inherit off))
+{
+	my $control = torture($mode, 50, !$long);
+
+	cmp_ok($control->{repeats}, '>', 0, "$mode: values are handed out again");
+	cmp_ok($control->{setbacks}, '>', 0, "$mode: sequences fall behind");
+}
 
 done_testing();

@@ -49,6 +49,7 @@ my $old;
 
 	$old = new_primary('old', @init, conf => 'remote_wal.sequence_sync = on');
 	write_rows($old, 'kept');
+	sql($old, q{SECURITY LABEL FOR remote_wal ON SEQUENCE kept_id_seq IS 'log_ahead=7'});
 	note 'upgrading from ' . major_version($old);
 	$old->stop;
 }
@@ -66,6 +67,7 @@ like(upgrade($old, $old_bindir, $new), qr/Upgrade Complete/, 'with it, pg_upgrad
 $new->start;
 is(sql($new, 'INSERT INTO kept DEFAULT VALUES RETURNING id'), 4,
 	'a sequence goes on without a gap');
+is(sql($new, 'SELECT log_ahead_limit FROM remote_wal.sequences'), 7, 'and has its label');
 write_rows($new, 'later');
 crash($new);
 $new->start;

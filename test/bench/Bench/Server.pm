@@ -5,6 +5,7 @@ package Bench::Server;
 use strict;
 use warnings FATAL => 'all';
 
+use Bench::Link;
 use Carp qw(croak);
 use File::Temp qw(tempdir);
 use IPC::Run;
@@ -103,12 +104,22 @@ sub pin
 	return $self;
 }
 
+# The delay, if any, is in seconds each way.
 sub synchronous_standby
 {
-	my ($self) = @_;
+	my ($self, $delay) = @_;
 	my $standby = ref($self)->_allocate;
 
 	command([ 'pg_basebackup', $self->address, '-c', 'fast', '-R', '-D', $standby->{data} ]);
+	if ($delay)
+	{
+		my $port = $next_port++;
+
+		$standby->{link} =
+		  Bench::Link::start((map { "$folder/.s.PGSQL.$_" } $port, $self->{port}), $delay);
+		write_file("$standby->{data}/postgresql.auto.conf",
+			'>', "primary_conninfo = 'host=$folder port=$port'\n");
+	}
 	$standby->start;
 	$self->sql(q{ALTER SYSTEM SET synchronous_standby_names = '*'; SELECT pg_reload_conf()});
 	sleep 0.05 until $self->sql('SELECT sync_state FROM pg_stat_replication') eq 'sync';
@@ -156,6 +167,7 @@ sub remove
 {
 	my ($self) = @_;
 	$self->stop('immediate') if grep { $_ == $self } @running;
+	kill 'TERM', $self->{link} if $self->{link};
 	command([ 'rm', '-rf', $self->{data} ]);
 	return;
 }
