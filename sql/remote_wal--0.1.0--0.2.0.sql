@@ -33,6 +33,25 @@ WHERE c.relkind = 'S' AND c.relpersistence <> 't';
 -- Monitoring
 --
 
+CREATE FUNCTION remote_wal.get_stats_v2(
+    OUT sidecar_records bigint,
+    OUT sidecar_bytes bigint,
+    OUT sidecar_tuples bigint,
+    OUT sequence_records bigint,
+    OUT sequence_waits bigint,
+    OUT sequence_wait_time double precision,
+    OUT sequence_cancelled_waits bigint,
+    OUT stats_reset timestamptz,
+    OUT command_records bigint,
+    OUT command_bytes bigint,
+    OUT dry_run_bytes bigint,
+    OUT deadlocks_broken bigint)
+AS 'MODULE_PATHNAME', 'remote_wal_get_stats' LANGUAGE C STABLE PARALLEL SAFE;
+
+GRANT EXECUTE ON FUNCTION remote_wal.get_stats_v2 TO PUBLIC;
+
+CREATE OR REPLACE VIEW remote_wal.stats AS SELECT * FROM remote_wal.get_stats_v2();
+
 -- A position that the user may not see, or that is not known yet, holds it back.
 CREATE OR REPLACE VIEW remote_wal.status AS
 SELECT current_setting('remote_wal.level') AS level,

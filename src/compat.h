@@ -98,6 +98,15 @@ extern PGDLLEXPORT void _PG_init(void);
 #define FP_LOCK_SLOTS_PER_GROUP FP_LOCK_SLOTS_PER_BACKEND
 #endif
 
+/* From 17 on, a backend reads ahead only with what is left of its share of pins. */
+#if PG_VERSION_NUM >= 180000
+#define ShareOfPins() ((int) GetPinLimit())
+#elif PG_VERSION_NUM >= 170000
+#define ShareOfPins() (NBuffers / (MaxBackends + NUM_AUXILIARY_PROCS))
+#else
+#define ShareOfPins() PG_INT32_MAX
+#endif
+
 /* This changed in a minor release. */
 #ifdef SYNC_STANDBY_DEFINED
 #define SyncStandbysAreDefined() ((WalSndCtl->sync_standbys_status & SYNC_STANDBY_DEFINED) != 0)

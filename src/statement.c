@@ -20,6 +20,7 @@
 #include "sequence/sync.h"
 #include "sequence/touched.h"
 #include "sidecar/batch.h"
+#include "sidecar/position.h"
 #include "statement.h"
 #include "transaction.h"
 
@@ -27,26 +28,6 @@ static ExecutorStart_hook_type next_ExecutorStart;
 static ExecutorRun_hook_type next_ExecutorRun;
 static ExecutorFinish_hook_type next_ExecutorFinish;
 static ProcessUtility_hook_type next_ProcessUtility;
-
-/* Statements that are running now, one inside the other */
-static int depth;
-
-/* Executors that hold a snapshot: also open cursors and bound portals */
-static int live_executors;
-
-static inline void
-enter_statement(void)
-{
-	if (depth++ == 0)
-		batch_allow(true);
-}
-
-static inline void
-leave_statement(void)
-{
-	if (--depth == 0)
-		batch_allow(false);
-}
 
 /*
  * Did the client itself send this statement?
@@ -72,7 +53,7 @@ sent_by_client(const char *source_text)
 static void
 outermost_returns(const char *source_text, bool finished, int own_executors)
 {
-	bool all_done = finished && live_executors == own_executors;
+	bool all_done = finished && position.live_executors == own_executors;
 	bool from_client = sent_by_client(source_text);
 
 	if (batch_size() > 0)
@@ -100,7 +81,7 @@ may_fill_identity(const QueryDesc *queryDesc)
 static void
 executor_gone(void *arg)
 {
-	live_executors--;
+	position.live_executors--;
 }
 
 static void
@@ -119,26 +100,26 @@ statement_ExecutorStart(QueryDesc *queryDesc, int eflags)
 	callback->func = executor_gone;
 	callback->arg = NULL;
 	MemoryContextRegisterResetCallback(context, callback);
-	live_executors++;
+	position.live_executors++;
 }
 
 static void
 statement_ExecutorRun(EXECUTOR_RUN_PARAMS)
 {
-	enter_statement();
+	position.depth++;
 	PG_TRY();
 	{
 		next_ExecutorRun(EXECUTOR_RUN_ARGS);
 	}
 	PG_FINALLY();
 	{
-		leave_statement();
+		position.depth--;
 	}
 	PG_END_TRY();
 
 	if (may_fill_identity(queryDesc))
 		sync_after_writer(queryDesc->plannedstmt);
-	if (depth == 0 && !works_in_finish(queryDesc))
+	if (position.depth == 0 && !works_in_finish(queryDesc))
 		outermost_returns(queryDesc->sourceText,
 						  count == 0 && ScanDirectionIsForward(direction), 1);
 }
@@ -146,14 +127,14 @@ statement_ExecutorRun(EXECUTOR_RUN_PARAMS)
 static void
 finish_writing_statement(QueryDesc *queryDesc)
 {
-	enter_statement();
+	position.depth++;
 	PG_TRY();
 	{
 		next_ExecutorFinish(queryDesc);
 	}
 	PG_FINALLY();
 	{
-		leave_statement();
+		position.depth--;
 	}
 	PG_END_TRY();
 
@@ -161,7 +142,7 @@ finish_writing_statement(QueryDesc *queryDesc)
 	if (queryDesc->plannedstmt->hasModifyingCTE)
 		sync_after_writer(queryDesc->plannedstmt);
 	transaction_go_before_foreign_tables(queryDesc->estate);
-	if (depth == 0)
+	if (position.depth == 0)
 		outermost_returns(queryDesc->sourceText, true, 1);
 }
 
@@ -184,7 +165,7 @@ statement_ProcessUtility(PlannedStmt *pstmt, const char *queryString,
 	batch_flush();
 	sync_before_utility(pstmt->utilityStmt);
 
-	enter_statement();
+	position.depth++;
 	PG_TRY();
 	{
 		next_ProcessUtility(pstmt, queryString, readOnlyTree, context,
@@ -192,12 +173,12 @@ statement_ProcessUtility(PlannedStmt *pstmt, const char *queryString,
 	}
 	PG_FINALLY();
 	{
-		leave_statement();
+		position.depth--;
 	}
 	PG_END_TRY();
 
 	sync_after_utility(pstmt->utilityStmt);
-	if (depth == 0)
+	if (position.depth == 0)
 		outermost_returns(queryString, true, 0);
 	else
 		sync_end_statement(false);

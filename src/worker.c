@@ -23,6 +23,7 @@
 #include "compat.h"
 #include "sequence/flush.h"
 #include "sequence/wide.h"
+#include "sidecar/deadlock.h"
 #include "worker.h"
 
 #define RESTART_SECONDS 1
@@ -51,9 +52,12 @@ remote_wal_worker_main(Datum arg)
 	while (!ShutdownRequestPending)
 	{
 		long nap_ms;
+		long deadlock_nap_ms;
 
 		flush_work();
 		nap_ms = wide_work();
+		deadlock_nap_ms = deadlock_work();
+		nap_ms = Min(nap_ms, deadlock_nap_ms);
 
 		(void) WaitLatch(MyLatch,
 						 WL_LATCH_SET | WL_EXIT_ON_PM_DEATH | (nap_ms == NAP_UNTIL_WOKEN ? 0 : WL_TIMEOUT),
@@ -94,6 +98,6 @@ worker_init(void)
 		ereport(WARNING,
 				(errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
 				 errmsg("remote_wal has no slot for its background worker"),
-				 errdetail("Sequences log at most 32 values ahead."),
+				 errdetail("Sequences log at most 32 values ahead, and deadlocks through pinned pages are not broken."),
 				 errhint("Increase \"max_worker_processes\".")));
 }

@@ -69,7 +69,7 @@ total(int counter)
 Datum
 remote_wal_get_stats(PG_FUNCTION_ARGS)
 {
-	TupleDesc tupdesc = result_columns(fcinfo, STATS_COUNTERS + 1, STATS_COUNTERS + 1);
+	TupleDesc tupdesc = result_columns(fcinfo, STATS_COUNTERS_0_1_0 + 1, STATS_COUNTERS + 1);
 	Datum values[STATS_COUNTERS + 1];
 	bool nulls[STATS_COUNTERS + 1] = {0};
 	Baseline baseline;
@@ -83,13 +83,14 @@ remote_wal_get_stats(PG_FUNCTION_ARGS)
 	for (int i = 0; i < STATS_COUNTERS; i++)
 	{
 		int64 value = (int64) (total(i) - baseline.value[i]);
+		int column = i < STATS_COUNTERS_0_1_0 ? i : i + 1;
 
 		if (i == STATS_SEQUENCE_WAIT_TIME)
-			values[i] = Float8GetDatum((double) value / 1000.0);
+			values[column] = Float8GetDatum((double) value / 1000.0);
 		else
-			values[i] = Int64GetDatum(value);
+			values[column] = Int64GetDatum(value);
 	}
-	values[STATS_COUNTERS] = TimestampTzGetDatum(baseline.taken_at);
+	values[STATS_COUNTERS_0_1_0] = TimestampTzGetDatum(baseline.taken_at);
 
 	PG_RETURN_DATUM(HeapTupleGetDatum(heap_form_tuple(tupdesc, values, nulls)));
 }

@@ -89,9 +89,8 @@ check_decoder(const SidecarDecoder *decoder, const XLogReaderState *record)
 }
 
 static void
-list_record(XLogReaderState *record, void *arg)
+list_block(XLogReaderState *record, int block_id, const Listing *listing)
 {
-	const Listing *listing = arg;
 	Datum values[COLUMNS];
 	bool nulls[COLUMNS] = {0};
 	SidecarDecoder decoder;
@@ -101,13 +100,10 @@ list_record(XLogReaderState *record, void *arg)
 	ItemPointerData tid;
 	Oid relid = InvalidOid;
 
-	if (XLogRecGetRmid(record) != REMOTE_WAL_RMGR_ID)
-		return;
-
-	sidecar_decode_record(&decoder, record);
+	sidecar_decode_block(&decoder, record, block_id);
 	check_decoder(&decoder, record);
 
-	XLogRecGetBlockTag(record, 0, &locator, NULL, &block);
+	XLogRecGetBlockTag(record, block_id, &locator, NULL, &block);
 	if (LocatorDatabase(locator) == MyDatabaseId)
 		relid = RelidByRelfilenumber(LocatorTablespace(locator), LocatorNumber(locator));
 	if (listing->wanted != NIL && !list_member_oid(listing->wanted, relid))
@@ -140,6 +136,16 @@ list_record(XLogReaderState *record, void *arg)
 		}
 	}
 	check_decoder(&decoder, record);
+}
+
+static void
+list_record(XLogReaderState *record, void *listing)
+{
+	if (XLogRecGetRmid(record) != REMOTE_WAL_RMGR_ID)
+		return;
+
+	for (int block_id = 0; block_id < sidecar_block_count(record); block_id++)
+		list_block(record, block_id, listing);
 }
 
 Datum

@@ -9,8 +9,10 @@
  *
  * Pins are a nuisance to others, and fatal to our own backend if it drops the
  * buffers.  They are therefore held only while a statement hook is on the stack
- * to release them.  They belong to the top transaction, because a subtransaction
- * can end in the middle of a statement.
+ * to release them.
+ *
+ * A page that a statement has moved past is written at once if it is full of
+ * changes.  Sparse ones wait until there are enough of them to fill a record.
  *
  * A BatchPage pointer is good until the next call that can write a page.
  *
@@ -20,17 +22,20 @@
 
 #include "access/xact.h"
 #include "catalog/storage.h"
-#include "common/hashfn.h"
 #include "storage/bufmgr.h"
 #include "utils/memutils.h"
-#include "utils/resowner.h"
 
 #include "sidecar/batch.h"
 #include "sidecar/budget.h"
 #include "sidecar/level.h"
+#include "sidecar/pins.h"
+#include "sidecar/position.h"
+#include "sidecar/stall.h"
 
 #define BUCKETS 256
-#define BUFFER_GUESSES 256
+
+/* A page with no more changed tuples than this is worth keeping for a shared record. */
+#define SPARSE_TUPLES 24
 
 /* How many earlier changes a new one may extend: an update makes two at a time */
 #define MERGE_DISTANCE 3
@@ -44,7 +49,9 @@ static dlist_head pages_by_age = DLIST_STATIC_INIT(pages_by_age);
 /* Memory for the first page of a batch, which is often the only one */
 static BatchPage first_page;
 
-static bool in_statement;
+/* How many pages have moved_past set */
+static int nmoved_past;
+
 static bool committing;
 
 static inline dlist_head *
@@ -65,6 +72,7 @@ assert_invariants(void)
 #ifdef USE_ASSERT_CHECKING
 	dlist_iter iter;
 	int npages = 0;
+	int npast = 0;
 	int nrecent = (batch.recent[0] == NULL) + (batch.recent[1] == NULL);
 
 	dlist_foreach(iter, &pages_by_age)
@@ -75,9 +83,10 @@ assert_invariants(void)
 		Assert(BufferGetBlockNumber(page->buffer) == page->block);
 		Assert(page->nchanges <= CHANGES_PER_PAGE);
 		nrecent += (batch.recent[0] == page) + (batch.recent[1] == page);
+		npast += page->moved_past;
 		npages++;
 	}
-	Assert(npages == batch.npages);
+	Assert(npages == batch.npages && npast == nmoved_past);
 	Assert(nrecent == lengthof(batch.recent));
 #endif
 }
@@ -93,6 +102,7 @@ forget_page(BatchPage *page)
 		if (batch.recent[i] == page)
 			batch.recent[i] = NULL;
 	}
+	nmoved_past -= page->moved_past;
 	if (page != &first_page)
 		pfree(page);
 	if (--batch.npages == 0)
@@ -102,34 +112,95 @@ forget_page(BatchPage *page)
 static void
 unpin_page(BatchPage *page)
 {
-	ResourceOwner owner = CurrentResourceOwner;
-
-	CurrentResourceOwner = TopTransactionResourceOwner;
-	ReleaseBuffer(page->buffer);
-	CurrentResourceOwner = owner;
+	pins_release(page->buffer);
 	forget_page(page);
+}
+
+static PageChanges
+last_changes(BatchPage *page)
+{
+	PageChanges result = {page->buffer, page->nchanges, page->changes};
+
+	/* Without an XID, the heap has not begun on the tuple in doubt. */
+	if (page->in_doubt != InvalidOffsetNumber && TransactionIdIsValid(GetCurrentTransactionIdIfAny()))
+		page->changes[result.nchanges++] = (Change){
+			.xid = GetCurrentTransactionIdIfAny(),
+			.cid = InvalidCommandId,
+			.offset = page->in_doubt,
+			.end = page->in_doubt + 1,
+			.op = SIDECAR_LOCK,
+		};
+	return result;
 }
 
 /* Write a page's sidecars and let it go. */
 void
 batch_write(BatchPage *page)
 {
-	TransactionId xid = GetCurrentTransactionIdIfAny();
-	int nchanges = page->nchanges;
+	PageChanges changes = last_changes(page);
 
-	/* Without an XID, the heap has not begun on the tuple in doubt. */
-	if (page->in_doubt != InvalidOffsetNumber && TransactionIdIsValid(xid))
-		page->changes[nchanges++] = (Change){
-			.xid = xid,
-			.cid = InvalidCommandId,
-			.offset = page->in_doubt,
-			.end = page->in_doubt + 1,
-			.op = SIDECAR_LOCK,
-		};
-
-	if (nchanges > 0)
-		emit_sidecars(page->buffer, page->changes, nchanges);
+	if (changes.nchanges > 0)
+		emit_sidecars(&changes, 1);
 	unpin_page(page);
+}
+
+/* Pages that are about to be written together */
+typedef struct Group
+{
+	int npages;
+	BatchPage *pages[SIDECAR_MAX_PAGES];
+} Group;
+
+static void
+group_write(Group *group)
+{
+	PageChanges changes[SIDECAR_MAX_PAGES];
+
+	if (group->npages == 0)
+		return;
+
+	for (int i = 0; i < group->npages; i++)
+		changes[i] = last_changes(group->pages[i]);
+	emit_sidecars(changes, group->npages);
+	while (group->npages > 0)
+		unpin_page(group->pages[--group->npages]);
+}
+
+/* A record names a relation only once for pages of it that are next to each other. */
+static void
+group_add(Group *group, BatchPage *page)
+{
+	int at = group->npages;
+
+	while (at > 0 && !RelFileLocatorEquals(group->pages[at - 1]->locator, page->locator))
+		at--;
+	if (at == 0)
+		at = group->npages;
+
+	for (int i = group->npages++; i > at; i--)
+		group->pages[i] = group->pages[i - 1];
+	group->pages[at] = page;
+
+	if (group->npages == SIDECAR_MAX_PAGES)
+		group_write(group);
+}
+
+/* Write the oldest pages: at most so many, and not "keep". */
+static void
+write_oldest(int most, bool only_moved_past, const BatchPage *keep)
+{
+	Group group;
+	dlist_mutable_iter iter;
+
+	group.npages = 0;
+	dlist_foreach_modify(iter, &pages_by_age)
+	{
+		BatchPage *page = dlist_container(BatchPage, age_link, iter.cur);
+
+		if (page != keep && (page->moved_past || !only_moved_past) && most-- > 0)
+			group_add(&group, page);
+	}
+	group_write(&group);
 }
 
 BatchPage *
@@ -147,64 +218,44 @@ batch_find(Relation rel, BlockNumber block, bool for_new_tuples)
 	return NULL;
 }
 
+static bool
+is_sparse(const BatchPage *page)
+{
+	int tuples = 0;
+
+	for (int i = 0; i < page->nchanges && tuples <= SPARSE_TUPLES; i++)
+		tuples += page->changes[i].end - page->changes[i].offset;
+	return tuples <= SPARSE_TUPLES && level_allows_many_pages();
+}
+
 /*
  * A statement reads a relation's pages in order and fills them in order, so a
- * new page of either kind means that it is done with the oldest of that kind.
+ * new page of either kind means that it is done with the others of that kind.
  */
 static void
-write_page_moved_past(const RelFileLocator *locator, bool for_new_tuples)
+move_past(const RelFileLocator *locator, bool for_new_tuples)
 {
-	dlist_iter iter;
+	bool may_keep = batch.npages < HANDFUL_OF_PINS;
+	dlist_mutable_iter iter;
 
-	dlist_foreach(iter, bucket_of(locator))
+	dlist_foreach_modify(iter, bucket_of(locator))
 	{
 		BatchPage *page = dlist_container(BatchPage, bucket_link, iter.cur);
 
-		if (page->for_new_tuples == for_new_tuples &&
-			RelFileLocatorEquals(page->locator, *locator))
+		if (page->for_new_tuples != for_new_tuples || !RelFileLocatorEquals(page->locator, *locator))
+			continue;
+
+		if (!may_keep && !is_sparse(page))
 		{
 			batch_write(page);
-			return;
+			may_keep = true;
+		}
+		else if (!page->moved_past)
+		{
+			page->moved_past = true;
+			nmoved_past++;
 		}
 	}
-}
-
-/* Small transactions come back to the same few pages; spare those the lookup. */
-static Buffer
-read_buffer(Relation rel, BlockNumber block)
-{
-	static Buffer last_seen[BUFFER_GUESSES];
-	const RelFileLocator *locator = RelationGetLocator(rel);
-	uint32 hash = murmurhash32((LocatorNumber(*locator) << 16) ^ block);
-	Buffer *guess = &last_seen[hash % BUFFER_GUESSES];
-
-	if (!BufferIsValid(*guess) || !ReadRecentBuffer(*locator, MAIN_FORKNUM, block, *guess))
-		*guess = ReadBuffer(rel, block);
-	return *guess;
-}
-
-static Buffer
-pin_for_transaction(Relation rel, BlockNumber block)
-{
-	ResourceOwner owner = CurrentResourceOwner;
-	Buffer buffer;
-
-	if (IsSubTransaction())
-	{
-		/* Only the owner that aborts can clean up after a failed read. */
-		buffer = read_buffer(rel, block);
-		CurrentResourceOwner = TopTransactionResourceOwner;
-		IncrBufferRefCount(buffer);
-		CurrentResourceOwner = owner;
-		ReleaseBuffer(buffer);
-	}
-	else
-	{
-		CurrentResourceOwner = TopTransactionResourceOwner;
-		buffer = read_buffer(rel, block);
-		CurrentResourceOwner = owner;
-	}
-	return buffer;
 }
 
 /* Add a page that batch_find() did not find. */
@@ -216,15 +267,17 @@ batch_pin(Relation rel, BlockNumber block, bool for_new_tuples)
 
 	Assert(batch_find(rel, block, for_new_tuples) == NULL);
 
-	if (batch.npages >= HANDFUL_OF_PINS)
-		write_page_moved_past(locator, for_new_tuples);
-
 	if (batch.npages > 0)
+	{
+		move_past(locator, for_new_tuples);
+		emit_reserve_many_pages();
 		page = MemoryContextAlloc(TopTransactionContext, sizeof(BatchPage));
-	page->buffer = pin_for_transaction(rel, block);
+	}
+	page->buffer = pins_keep(rel, block);
 	page->locator = *locator;
 	page->block = block;
 	page->for_new_tuples = for_new_tuples;
+	page->moved_past = page->may_stall = false;
 	page->in_doubt = InvalidOffsetNumber;
 	page->nchanges = 0;
 	dlist_push_tail(bucket_of(locator), &page->bucket_link);
@@ -249,18 +302,57 @@ batch_add_change(BatchPage *page, Change change)
 
 	if (page->nchanges == CHANGES_PER_PAGE)
 	{
-		emit_sidecars(page->buffer, page->changes, page->nchanges);
+		emit_sidecars(&(PageChanges){page->buffer, page->nchanges, page->changes}, 1);
 		page->nchanges = 0;
 	}
 	page->changes[page->nchanges++] = change;
 }
 
-/* Write the oldest pages, until the rest may stay pinned. */
+/* The pages that have not been looked at are the newest. */
+static void
+write_pages_unfit_for_stall(void)
+{
+	Group group;
+
+	group.npages = 0;
+	for (dlist_node *link = pages_by_age.head.prev; link != &pages_by_age.head;)
+	{
+		BatchPage *page = dlist_container(BatchPage, age_link, link);
+		const Change *first = &page->changes[0];
+		bool from_start = page->nchanges > 0 && first->op == SIDECAR_INSERT && first->offset == FirstOffsetNumber;
+
+		if (page->may_stall)
+			break;
+		link = link->prev;
+		page->may_stall = true;
+		if (stall_would_hold_up_vacuum(page->buffer, from_start ? first->end - 1 : 0))
+			group_add(&group, page);
+	}
+	group_write(&group);
+}
+
+/* Write pages until the rest may stay pinned. */
 void
 batch_trim(void)
 {
-	while (batch.npages > 0 && !(in_statement && !committing && budget_allows(batch.npages)))
-		batch_write(oldest_page());
+	if (position.depth == 0 || committing)
+		batch_flush();
+	else if (stall_is_possible())
+		write_pages_unfit_for_stall();
+
+	if (nmoved_past >= SIDECAR_MAX_PAGES)
+		write_oldest(SIDECAR_MAX_PAGES, true, NULL);
+
+	/* Where they can share a record, many at a time */
+	while (batch.npages > 0 && !budget_allows(batch.npages))
+	{
+		int share = level_allows_many_pages() ? batch.npages / 2 + 1 : 1;
+
+		if (nmoved_past >= share)
+			write_oldest(share > 1 ? nmoved_past : 1, true, NULL);
+		else
+			write_oldest(share, false, NULL);
+	}
 	batch.unsettled = false;
 	assert_invariants();
 }
@@ -268,27 +360,16 @@ batch_trim(void)
 void
 batch_flush_except(const BatchPage *keep)
 {
-	dlist_mutable_iter iter;
-
-	dlist_foreach_modify(iter, &pages_by_age)
-	{
-		BatchPage *page = dlist_container(BatchPage, age_link, iter.cur);
-
-		if (page != keep)
-			batch_write(page);
-	}
+	write_oldest(batch.npages, false, keep);
 }
 
 void
 batch_flush(void)
 {
-	batch_flush_except(NULL);
-}
-
-void
-batch_allow(bool allow)
-{
-	in_statement = allow;
+	if (batch.npages == 1)
+		batch_write(oldest_page());
+	else if (batch.npages > 1)
+		batch_flush_except(NULL);
 }
 
 /*
@@ -301,7 +382,7 @@ batch_allow(bool allow)
 void
 batch_end_statement(bool no_older_snapshot)
 {
-	Assert(batch.npages > 0 && !in_statement);
+	Assert(batch.npages > 0 && position.depth == 0);
 	assert_invariants();
 
 	if (no_older_snapshot && level_of_transaction() == LEVEL_MINIMAL)
@@ -350,7 +431,11 @@ static void
 batch_subxact_callback(SubXactEvent event, SubTransactionId subid,
 					   SubTransactionId parent, void *arg)
 {
-	if (event == SUBXACT_EVENT_ABORT_SUB && batch.npages > 0)
+	if (event != SUBXACT_EVENT_ABORT_SUB)
+		return;
+
+	pins_abort_subtransaction(subid);
+	if (batch.npages > 0)
 	{
 		unpin_doomed_pages();
 		batch_flush();
@@ -365,8 +450,7 @@ void
 batch_pre_commit(void)
 {
 	committing = true;
-	if (batch.npages > 0)
-		batch_flush();
+	batch_flush();
 }
 
 /* After an abort nobody needs the sidecars, and the owner drops the pins. */
@@ -374,6 +458,7 @@ void
 batch_end_transaction(void)
 {
 	committing = false;
+	pins_end_transaction();
 	while (batch.npages > 0)
 		forget_page(oldest_page());
 }
@@ -385,5 +470,6 @@ batch_init(void)
 		dlist_init(&buckets[i]);
 
 	budget_init();
+	pins_init();
 	RegisterSubXactCallback(batch_subxact_callback, NULL);
 }

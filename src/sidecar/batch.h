@@ -23,6 +23,8 @@ typedef struct BatchPage
 	BlockNumber block;
 	Buffer buffer;
 	bool for_new_tuples; /* pinned to put a tuple here, not to change one */
+	bool moved_past;	 /* another page of its relation has been pinned for the same since */
+	bool may_stall;		 /* it has been found fit to stay pinned while a COPY waits */
 
 	/*
 	 * The tuple that an update or delete is working on, or InvalidOffsetNumber.
@@ -59,7 +61,6 @@ extern void batch_flush_except(const BatchPage *keep);
 extern void batch_flush(void);
 
 /* For the statement and transaction hooks */
-extern void batch_allow(bool allow);
 extern void batch_end_statement(bool no_older_snapshot);
 extern void batch_pre_commit(void);
 extern void batch_end_transaction(void);
@@ -95,6 +96,12 @@ static inline bool
 batch_page_is(const BatchPage *page, Relation rel, BlockNumber block)
 {
 	return page->block == block && RelFileLocatorEquals(page->locator, *RelationGetLocator(rel));
+}
+
+static inline bool
+batch_page_is_recent(const BatchPage *page, bool for_new_tuples)
+{
+	return batch.recent[for_new_tuples] == page;
 }
 
 /* The page, if the last change of this kind was on it too */

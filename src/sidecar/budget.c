@@ -6,7 +6,8 @@
  * Pinned buffers cannot be reused, so all batches together must leave most of
  * shared_buffers free.  An equal share for each backend would be too small for a
  * load into many partitions.  So each gets a handful without asking, and borrows
- * the rest from a pool that is a quarter of shared_buffers.
+ * the rest from a pool that is a quarter of shared_buffers.  Where the server
+ * rations pins itself, we take only a third of the ration, or reading ahead stops.
  *
  *-------------------------------------------------------------------------
  */
@@ -14,9 +15,11 @@
 
 #include "miscadmin.h"
 #include "port/atomics.h"
+#include "storage/bufmgr.h"
 #include "utils/guc.h"
 
 #include "common/shmem.h"
+#include "compat.h"
 #include "sidecar/budget.h"
 
 static int batch_pages;
@@ -36,6 +39,8 @@ budget_allows(int pins)
 		return false;
 	if (shortfall <= 0)
 		return true;
+	if (pins > ShareOfPins() / 3)
+		return false;
 
 	lent = pg_atomic_read_u32(pins_lent);
 	do
@@ -82,7 +87,7 @@ budget_init(void)
 	DefineCustomIntVariable("remote_wal.batch_pages",
 							"Sets the most pages a statement keeps pinned before their sidecars are written.",
 							"0 writes each sidecar at once.",
-							&batch_pages, 128, 0, 1024,
+							&batch_pages, 128, 0, MAX_BATCH_PAGES,
 							PGC_SUSET, 0, NULL, NULL, NULL);
 	shmem_register(&area);
 }

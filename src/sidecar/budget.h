@@ -11,6 +11,8 @@
 /* Pins that a statement may hold without anybody minding */
 #define HANDFUL_OF_PINS 4
 
+#define MAX_BATCH_PAGES 1024
+
 extern void budget_init(void);
 extern bool budget_allows(int pins);
 extern void budget_release(void);

@@ -19,37 +19,20 @@
 #include "access/tableam.h"
 #include "access/xact.h"
 #include "access/xlog.h"
-#include "catalog/catalog.h"
 #include "storage/bufmgr.h"
-#include "utils/snapmgr.h"
 
 #include "common/overwrite.h"
 #include "compat.h"
 #include "sidecar/batch.h"
 #include "sidecar/capture.h"
 #include "sidecar/level.h"
+#include "sidecar/pins.h"
+#include "sidecar/row_wait.h"
+#include "sidecar/scope.h"
 #include "sidecar/tuple.h"
 
 /* The callbacks as we found them */
 static TableAmRoutine heap;
-
-static inline bool
-is_captured(Relation rel)
-{
-	return level_of_transaction() != LEVEL_OFF &&
-		   RelationNeedsWAL(rel) && !IsCatalogRelation(rel);
-}
-
-/*
- * The first command can make no combo id, so replay gets all its changes right.
- * They need our care only if its triggers have pinned something.
- */
-static inline bool
-is_change_captured(Relation rel, CommandId cid)
-{
-	return is_captured(rel) &&
-		   (cid != FirstCommandId || batch_size() > 0 || level_of_transaction() == LEVEL_REMOTE);
-}
 
 static BatchPage *
 find_or_pin(Relation rel, BlockNumber block, bool for_new_tuples)
@@ -102,7 +85,8 @@ static void
 capture_insert(Relation rel, TupleTableSlot *slot, CommandId cid, int options,
 			   struct BulkInsertStateData *bistate)
 {
-	bool captured = is_change_captured(rel, cid);
+	/* Table synchronization is one command for all its rows. */
+	bool captured = bistate ? is_command_captured(rel, cid) : is_change_captured(rel, SIDECAR_INSERT, cid);
 
 	heap.tuple_insert(rel, slot, cid, options, bistate);
 	if (captured)
@@ -116,7 +100,7 @@ static void
 capture_multi_insert(Relation rel, TupleTableSlot **slots, int nslots, CommandId cid,
 					 int options, struct BulkInsertStateData *bistate)
 {
-	bool captured = is_change_captured(rel, cid);
+	bool captured = is_command_captured(rel, cid);
 	int count;
 
 	heap.multi_insert(rel, slots, nslots, cid, options, bistate);
@@ -146,7 +130,6 @@ capture_multi_insert(Relation rel, TupleTableSlot **slots, int nslots, CommandId
 /*
  * Replay loses the speculative token as well, and no sidecar carries it.  So the
  * page gets a pin of its own, outside the batch, until the insertion completes.
- * If the statement fails first, its resource owner drops that pin.
  */
 static void
 capture_insert_speculative(Relation rel, TupleTableSlot *slot, CommandId cid, int options,
@@ -160,7 +143,7 @@ capture_insert_speculative(Relation rel, TupleTableSlot *slot, CommandId cid, in
 	if (!captured)
 		return;
 
-	buffer = ReadBuffer(rel, ItemPointerGetBlockNumber(&slot->tts_tid));
+	buffer = pins_keep_speculative(rel, ItemPointerGetBlockNumber(&slot->tts_tid));
 	LockBuffer(buffer, BUFFER_LOCK_EXCLUSIVE);
 	tuple = own_tuple(BufferGetPage(buffer), ItemPointerGetOffsetNumber(&slot->tts_tid));
 	HeapTupleHeaderSetCmin(tuple, cid);
@@ -179,7 +162,7 @@ capture_complete_speculative(Relation rel, TupleTableSlot *slot, uint32 token, b
 		return;
 
 	page = find_or_pin(rel, ItemPointerGetBlockNumber(&slot->tts_tid), true);
-	ReleaseBuffer(batch_page_buffer(page)); /* the pin of capture_insert_speculative() */
+	pins_release_speculative(batch_page_buffer(page));
 
 	if (succeeded)
 	{
@@ -193,62 +176,23 @@ capture_complete_speculative(Relation rel, TupleTableSlot *slot, uint32 token, b
 	batch_settle();
 }
 
-/*
- * Might changing this tuple mean waiting for another transaction?
- *
- * The answer is stale as soon as it is given, and so the content lock is needed
- * only to outwait a prune that began before our pin.  Any earlier change of ours
- * has done that.
- */
-static inline bool
-may_block(const BatchPage *page, OffsetNumber offset)
-{
-	bool may_be_pruning = !batch_page_has_changes(page);
-	bool result = false;
-	HeapTupleHeader tuple;
-
-	if (may_be_pruning)
-		LockBuffer(batch_page_buffer(page), BUFFER_LOCK_SHARE);
-
-	tuple = tuple_at(BufferGetPage(batch_page_buffer(page)), offset);
-	if (tuple && !(tuple->t_infomask & (HEAP_XMAX_INVALID | HEAP_XMAX_COMMITTED)))
-	{
-		TransactionId xmax = HeapTupleHeaderGetRawXmax(tuple);
-
-		result = (tuple->t_infomask & HEAP_XMAX_IS_MULTI) ||
-				 (!TransactionIdPrecedes(xmax, RecentXmin) &&
-				  !TransactionIdIsCurrentTransactionId(xmax));
-	}
-
-	if (may_be_pruning)
-		LockBuffer(batch_page_buffer(page), BUFFER_LOCK_UNLOCK);
-	return result;
-}
-
-/*
- * The deadlock detector does not see VACUUM waiting for a pin, so wait for a
- * tuple with no pin but the one that the heap holds itself.
- */
-static inline void
-unpin_others_if_blocked(const BatchPage *page, OffsetNumber offset)
-{
-	if (batch_size() > 1 && may_block(page, offset))
-		batch_flush_except(page);
-}
-
 /* Returns the tuple's page, pinned, or NULL if the relation gets no sidecars. */
 static pg_attribute_always_inline BatchPage *
-before_old_tuple(Relation rel, BlockNumber block, OffsetNumber offset, CommandId cid)
+before_old_tuple(Relation rel, ItemPointer tid, SidecarOp op, CommandId cid)
 {
+	BlockNumber block = ItemPointerGetBlockNumber(tid);
 	BatchPage *page = batch_recent(rel, block, false);
 
 	if (unlikely(page == NULL))
 	{
-		if (!is_change_captured(rel, cid))
+		if (!is_change_captured(rel, op, cid))
+		{
+			row_wait_uncaptured(rel, tid);
 			return NULL;
+		}
 		page = find_or_pin(rel, block, false);
 	}
-	batch_page_set_in_doubt(page, offset);
+	batch_page_set_in_doubt(page, ItemPointerGetOffsetNumber(tid));
 	return page;
 }
 
@@ -257,7 +201,7 @@ capture_delete(Relation rel, ItemPointer tid, CommandId cid, Snapshot snapshot,
 			   Snapshot crosscheck, bool wait, TM_FailureData *tmfd, bool changingPart)
 {
 	OffsetNumber offset = ItemPointerGetOffsetNumber(tid);
-	BatchPage *page = before_old_tuple(rel, ItemPointerGetBlockNumber(tid), offset, cid);
+	BatchPage *page = before_old_tuple(rel, tid, SIDECAR_DELETE, cid);
 	TM_Result result;
 
 	if (page == NULL)
@@ -267,7 +211,7 @@ capture_delete(Relation rel, ItemPointer tid, CommandId cid, Snapshot snapshot,
 	if (unlikely(result == TM_BeingModified && wait))
 	{
 		/* That is also the answer for a row that only we have locked. */
-		unpin_others_if_blocked(page, offset);
+		row_wait_captured(page, offset);
 		result = heap.tuple_delete(rel, tid, cid, snapshot, crosscheck, true, tmfd, changingPart);
 	}
 
@@ -284,14 +228,13 @@ capture_update(Relation rel, ItemPointer otid, TupleTableSlot *slot, CommandId c
 			   LockTupleMode *lockmode, TU_UpdateIndexes *update_indexes)
 {
 	/* Callers may pass the slot's own TID, which the heap overwrites. */
-	BlockNumber block = ItemPointerGetBlockNumber(otid);
 	OffsetNumber offset = ItemPointerGetOffsetNumber(otid);
-	BatchPage *page = before_old_tuple(rel, block, offset, cid);
+	BatchPage *page = before_old_tuple(rel, otid, SIDECAR_UPDATE_OLD, cid);
 	TM_Result result;
 
 	/* heap_update() asserts that it is allowed to wait, so we cannot just try. */
 	if (page)
-		unpin_others_if_blocked(page, offset);
+		row_wait_captured(page, offset);
 
 	result = heap.tuple_update(rel, otid, slot, cid, snapshot, crosscheck, wait,
 							   tmfd, lockmode, update_indexes);
@@ -299,7 +242,7 @@ capture_update(Relation rel, ItemPointer otid, TupleTableSlot *slot, CommandId c
 		return result;
 
 	/* The heap looks at index expressions, but runs none, so the batch is as it was. */
-	Assert(batch_recent(rel, block, false) == page);
+	Assert(batch_page_is_recent(page, false));
 	batch_page_set_in_doubt(page, InvalidOffsetNumber);
 	if (result == TM_Ok)
 	{
@@ -307,20 +250,6 @@ capture_update(Relation rel, ItemPointer otid, TupleTableSlot *slot, CommandId c
 		note_new_tuple(rel, &slot->tts_tid, SIDECAR_UPDATE_NEW, cid);
 	}
 	batch_settle();
-	return result;
-}
-
-static bool
-has_updater(Relation rel, ItemPointer tid)
-{
-	Buffer buffer = ReadBuffer(rel, ItemPointerGetBlockNumber(tid));
-	HeapTupleHeader tuple;
-	bool result;
-
-	LockBuffer(buffer, BUFFER_LOCK_SHARE);
-	tuple = tuple_at(BufferGetPage(buffer), ItemPointerGetOffsetNumber(tid));
-	result = tuple && tuple_has_updater(tuple);
-	UnlockReleaseBuffer(buffer);
 	return result;
 }
 
@@ -345,7 +274,8 @@ note_lock(Relation rel, TupleTableSlot *slot)
 	LockBuffer(buffer, BUFFER_LOCK_UNLOCK);
 
 	/* Only a tuple's inserter and its updater read t_cid. */
-	if (!being_updated && !inserted_by_us && level_of_transaction() == LEVEL_MINIMAL)
+	if (!being_updated && level_of_transaction() == LEVEL_MINIMAL &&
+		(!inserted_by_us || (position.depth == 0 && scope_is_plain_apply(rel, SIDECAR_LOCK))))
 		return;
 
 	page = find_or_pin(rel, BufferGetBlockNumber(buffer), false);
@@ -364,15 +294,11 @@ capture_lock(Relation rel, ItemPointer tid, Snapshot snapshot, TupleTableSlot *s
 {
 	ItemPointerData first_tid = *tid;
 	TM_Result result = TM_WouldBlock;
+	bool captured = is_captured(rel);
 	XLogRecPtr wal_before;
 
-	if (!is_captured(rel))
-		return heap.tuple_lock(rel, tid, snapshot, slot, cid, mode, wait_policy, flags, tmfd);
-
-	/* Locking a row's newer versions too can wait, whatever the policy. */
-	if (batch_size() > 0 && (flags & TUPLE_LOCK_FLAG_LOCK_UPDATE_IN_PROGRESS) &&
-		has_updater(rel, tid))
-		batch_flush();
+	if (flags & TUPLE_LOCK_FLAG_LOCK_UPDATE_IN_PROGRESS)
+		row_wait_newer_versions(rel, tid);
 
 	wal_before = XactLastRecEnd;
 	if (batch_size() > 0 && wait_policy == LockWaitBlock)
@@ -389,7 +315,7 @@ capture_lock(Relation rel, ItemPointer tid, Snapshot snapshot, TupleTableSlot *s
 		result = heap.tuple_lock(rel, tid, snapshot, slot, cid, mode, wait_policy, flags, tmfd);
 
 	/* A lock that we held already is not logged again, and assigns no XID. */
-	if (result == TM_Ok && XactLastRecEnd != wal_before &&
+	if (captured && result == TM_Ok && XactLastRecEnd != wal_before &&
 		TransactionIdIsValid(GetCurrentTransactionIdIfAny()))
 		note_lock(rel, slot);
 	return result;

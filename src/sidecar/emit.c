@@ -1,12 +1,17 @@
 /*-------------------------------------------------------------------------
  *
  * emit.c
- *	  Writing the sidecars of one page.
+ *	  Writing the sidecars of some pages.
  *
  * t_cid is read from the page under the same exclusive lock as the record is
  * written, never remembered from the change.  So whatever happened to the tuple
  * in between, in this backend or another, the last record about it in the WAL
  * agrees with the page.
+ *
+ * Others lock heap pages in an order of their own, so we wait for a page's lock only
+ * while we hold none.  A page that is busy starts a new record.
+ *
+ * This also runs while a subtransaction aborts, so it allocates nothing.
  *
  *-------------------------------------------------------------------------
  */
@@ -24,37 +29,91 @@
 #include "sidecar/level.h"
 #include "sidecar/tuple.h"
 
-#define MAX_RUNS_PER_RECORD 256
+#define MAX_RUNS_PER_BLOCK 256
+#define MAX_BLOCK_DATA (1 + SidecarMaxPayload(MAX_RUNS_PER_BLOCK))
+
+/* A record that is being put together.  Its buffers are locked. */
+typedef struct Record
+{
+	int nblocks;
+	int ntuples;
+	Buffer buffers[SIDECAR_MAX_PAGES];
+	int starts[SIDECAR_MAX_PAGES + 1]; /* of each block's data: an opcode, then its payload */
+	uint8 data[3 * MAX_BLOCK_DATA];
+} Record;
+
+/* Call this before emit_sidecars() may be given several pages. */
+void
+emit_reserve_many_pages(void)
+{
+	XLogEnsureRecordSpace(SIDECAR_MAX_PAGES - 1, SIDECAR_MAX_PAGES);
+}
 
 static void
-insert_record(Buffer buffer, const SidecarRun *runs, int nruns)
+insert_record(Record *record)
 {
-	uint8 payload[SidecarMaxPayload(MAX_RUNS_PER_RECORD)];
 	uint64 wal_bytes_before = pgWalUsage.wal_bytes;
-	uint64 tuples = 0;
+	bool many = record->nblocks > 1;
 	XLogRecPtr lsn;
-	uint8 opcode;
-	int length;
-
-	length = sidecar_encode(GetTopFullTransactionIdIfAny(), GetCurrentTransactionIdIfAny(),
-							runs, nruns, payload, &opcode);
 
 	START_CRIT_SECTION();
-	MarkBufferDirty(buffer);
 	XLogBeginInsert();
-	/* Redo could do with a page image alone, but the readers could not. */
-	XLogRegisterBuffer(0, buffer, REGBUF_STANDARD | REGBUF_KEEP_DATA);
-	XLogRegisterBufData(0, (char *) payload, length);
-	lsn = XLogInsert(REMOTE_WAL_RMGR_ID, opcode);
-	PageSetLSN(BufferGetPage(buffer), lsn);
+	for (int i = 0; i < record->nblocks; i++)
+	{
+		/* A single block's opcode goes into the record's header. */
+		int start = record->starts[i] + (many ? 0 : 1);
+
+		MarkBufferDirty(record->buffers[i]);
+		/* Redo could do with a page image alone, but the readers could not. */
+		XLogRegisterBuffer(i, record->buffers[i], REGBUF_STANDARD | REGBUF_KEEP_DATA);
+		XLogRegisterBufData(i, (char *) &record->data[start], record->starts[i + 1] - start);
+	}
+	lsn = XLogInsert(REMOTE_WAL_RMGR_ID, many ? XLOG_SIDECAR_PAGES : record->data[0]);
+	for (int i = 0; i < record->nblocks; i++)
+		PageSetLSN(BufferGetPage(record->buffers[i]), lsn);
 	horizon_advance(lsn);
 	END_CRIT_SECTION();
 
-	for (int i = 0; i < nruns; i++)
-		tuples += runs[i].count;
 	stats_add(STATS_SIDECAR_RECORDS, 1);
 	stats_add(STATS_SIDECAR_BYTES, MAXALIGN64(pgWalUsage.wal_bytes - wal_bytes_before));
-	stats_add(STATS_SIDECAR_TUPLES, tuples);
+	stats_add(STATS_SIDECAR_TUPLES, record->ntuples);
+}
+
+static void
+finish_record(Record *record)
+{
+	insert_record(record);
+	for (int i = 0; i < record->nblocks; i++)
+		LockBuffer(record->buffers[i], BUFFER_LOCK_UNLOCK);
+	record->nblocks = record->ntuples = 0;
+}
+
+static void
+lock_for_record(Record *record, Buffer buffer)
+{
+	if (record->nblocks > 0)
+	{
+		if (level_allows_many_pages() && record->nblocks < SIDECAR_MAX_PAGES &&
+			record->starts[record->nblocks] + MAX_BLOCK_DATA <= (int) sizeof(record->data) &&
+			ConditionalLockBuffer(buffer))
+			return;
+		finish_record(record);
+	}
+	LockBuffer(buffer, BUFFER_LOCK_EXCLUSIVE);
+}
+
+static void
+add_block(Record *record, Buffer buffer, const SidecarRun *runs, int nruns)
+{
+	int start = record->starts[record->nblocks];
+	uint8 *opcode = &record->data[start];
+	int length = sidecar_encode(GetTopFullTransactionIdIfAny(), GetCurrentTransactionIdIfAny(),
+								runs, nruns, opcode + 1, opcode);
+
+	record->buffers[record->nblocks++] = buffer;
+	record->starts[record->nblocks] = start + 1 + length;
+	for (int i = 0; i < nruns; i++)
+		record->ntuples += runs[i].count;
 }
 
 /* The offset, at most "end", where tuples stop having this run's t_cid */
@@ -74,22 +133,19 @@ end_of_run(Page page, const SidecarRun *run, OffsetNumber end)
 	return offset;
 }
 
-/*
- * Log these changes to a page that has been pinned since they were made.  This
- * also runs while a subtransaction aborts, so it allocates nothing.
- */
-void
-emit_sidecars(Buffer buffer, const Change *changes, int nchanges)
+static void
+add_page(Record *record, const PageChanges *changed)
 {
 	bool minimal = level_of_transaction() == LEVEL_MINIMAL;
 	TransactionId top_xid = GetTopTransactionIdIfAny();
+	Buffer buffer = changed->buffer;
 	Page page = BufferGetPage(buffer);
-	SidecarRun runs[MAX_RUNS_PER_RECORD];
+	SidecarRun runs[MAX_RUNS_PER_BLOCK];
 	int nruns = 0;
 
-	LockBuffer(buffer, BUFFER_LOCK_EXCLUSIVE);
+	lock_for_record(record, buffer);
 
-	for (const Change *change = changes; change < changes + nchanges; change++)
+	for (const Change *change = changed->changes; change < changed->changes + changed->nchanges; change++)
 	{
 		OffsetNumber offset = change->offset;
 
@@ -116,16 +172,33 @@ emit_sidecars(Buffer buffer, const Change *changes, int nchanges)
 			if (minimal && run.t_cid == FirstCommandId && !run.combo)
 				continue;
 
-			if (nruns == MAX_RUNS_PER_RECORD)
+			/* A run is logged under the lock that it was read under. */
+			runs[nruns++] = run;
+			if (nruns == MAX_RUNS_PER_BLOCK)
 			{
-				insert_record(buffer, runs, nruns);
+				add_block(record, buffer, runs, nruns);
+				finish_record(record);
+				lock_for_record(record, buffer);
 				nruns = 0;
 			}
-			runs[nruns++] = run;
 		}
 	}
-	if (nruns > 0)
-		insert_record(buffer, runs, nruns);
 
-	LockBuffer(buffer, BUFFER_LOCK_UNLOCK);
+	if (nruns > 0)
+		add_block(record, buffer, runs, nruns);
+	else
+		LockBuffer(buffer, BUFFER_LOCK_UNLOCK);
+}
+
+/* Log these changes.  Each page has been pinned since they were made, and comes only once. */
+void
+emit_sidecars(const PageChanges *pages, int npages)
+{
+	Record record;
+
+	record.nblocks = record.ntuples = record.starts[0] = 0;
+	for (int i = 0; i < npages; i++)
+		add_page(&record, &pages[i]);
+	if (record.nblocks > 0)
+		finish_record(&record);
 }

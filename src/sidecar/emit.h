@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * emit.h
- *	  Writing the sidecars of one page.
+ *	  Writing the sidecars of some pages.
  *
  *-------------------------------------------------------------------------
  */
@@ -22,6 +22,14 @@ typedef struct Change
 	SidecarOp op;
 } Change;
 
-extern void emit_sidecars(Buffer buffer, const Change *changes, int nchanges);
+typedef struct PageChanges
+{
+	Buffer buffer;
+	int nchanges;
+	const Change *changes;
+} PageChanges;
+
+extern void emit_reserve_many_pages(void);
+extern void emit_sidecars(const PageChanges *pages, int npages);
 
 #endif

@@ -30,33 +30,26 @@ static const struct config_enum_entry level_options[] = {
 static int level_setting;
 static const char *capture_refusal;
 
-static bool level_is_fixed;
-static SidecarLevel transaction_level;
+TransactionLevel transaction_level;
 
 SQL_FUNCTION(remote_wal_check_platform);
 
-static pg_noinline void
-fix_level(void)
+void
+level_fix(void)
 {
-	transaction_level = extension_version() != EXTENSION_ABSENT ? horizon_begin_capture() : LEVEL_OFF;
-	level_is_fixed = true;
-}
+	ExtensionVersion version = extension_version();
 
-/* The first call in a transaction decides, and may read the catalogs. */
-SidecarLevel
-level_of_transaction(void)
-{
-	if (unlikely(!level_is_fixed))
-		fix_level();
-	return transaction_level;
+	transaction_level.level = version != EXTENSION_ABSENT ? horizon_begin_capture() : LEVEL_OFF;
+	transaction_level.many_pages = version >= EXTENSION_0_2_0;
+	transaction_level.is_fixed = true;
 }
 
 void
 level_end_transaction(void)
 {
-	if (level_is_fixed && transaction_level != LEVEL_OFF)
+	if (transaction_level.is_fixed && transaction_level.level != LEVEL_OFF)
 		horizon_end_capture();
-	level_is_fixed = false;
+	transaction_level.is_fixed = false;
 }
 
 static bool

@@ -10,8 +10,35 @@
 
 #include "sidecar/horizon.h"
 
+/* Private to level.c and the inline functions below */
+typedef struct TransactionLevel
+{
+	bool is_fixed;
+	bool many_pages;
+	SidecarLevel level;
+} TransactionLevel;
+
+extern TransactionLevel transaction_level;
+
 extern void level_init(const char *refusal);
-extern SidecarLevel level_of_transaction(void);
+extern void level_fix(void);
 extern void level_end_transaction(void);
+
+/* The first call in a transaction decides, and may read the catalogs. */
+static inline SidecarLevel
+level_of_transaction(void)
+{
+	if (unlikely(!transaction_level.is_fixed))
+		level_fix();
+	return transaction_level.level;
+}
+
+/* May a record name several pages?  A standby with 0.1.0 would stop at one. */
+static inline bool
+level_allows_many_pages(void)
+{
+	Assert(transaction_level.is_fixed);
+	return transaction_level.many_pages;
+}
 
 #endif

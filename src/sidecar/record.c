@@ -239,6 +239,9 @@ sidecar_decode_begin(SidecarDecoder *decoder, uint8 opcode,
 
 	*decoder = (SidecarDecoder){.next = payload, .end = payload + length};
 
+	if (opcode == XLOG_SIDECAR_PAGES && length > 0)
+		opcode = *decoder->next++;
+
 	if (opcode == XLOG_SIDECAR_RUNS)
 	{
 		epoch = get_number(decoder);
@@ -246,7 +249,7 @@ sidecar_decode_begin(SidecarDecoder *decoder, uint8 opcode,
 		if (decoder->next == decoder->end)
 			reject(decoder, "it names no tuple");
 	}
-	else if (opcode <= XLOG_SIDECAR_UPDATE)
+	else if (opcode <= XLOG_SIDECAR_UPDATE && (opcode & XLR_INFO_MASK) == 0)
 		epoch = decode_short(decoder, opcode);
 	else
 		reject(decoder, "its opcode is unknown to this version of remote_wal");
@@ -256,18 +259,22 @@ sidecar_decode_begin(SidecarDecoder *decoder, uint8 opcode,
 	decoder->top_xid = FullTransactionIdFromEpochAndXid(epoch, top_xid);
 }
 
-/* The same, for the record that a WAL reader is on. */
+/* The same, for one block of the record that a WAL reader is on. */
 void
-sidecar_decode_record(SidecarDecoder *decoder, XLogReaderState *record)
+sidecar_decode_block(SidecarDecoder *decoder, XLogReaderState *record, int block_id)
 {
-	const DecodedBkpBlock *block = XLogRecGetBlock(record, 0);
+	const DecodedBkpBlock *block = XLogRecGetBlock(record, block_id);
+	uint8 opcode = XLogRecGetInfo(record) & XLR_RMGR_INFO_MASK;
+	bool many = opcode == XLOG_SIDECAR_PAGES;
 
-	if (XLogRecMaxBlockId(record) == 0 && block->forknum == MAIN_FORKNUM && block->has_data)
-		sidecar_decode_begin(decoder, XLogRecGetInfo(record) & XLR_RMGR_INFO_MASK,
-							 XLogRecGetXid(record),
+	if (XLogRecMaxBlockId(record) < (many ? SIDECAR_MAX_PAGES : 1) &&
+		XLogRecHasBlockRef(record, block_id) && block->forknum == MAIN_FORKNUM && block->has_data)
+		sidecar_decode_begin(decoder, opcode, XLogRecGetXid(record),
 							 (const uint8 *) block->data, block->data_len);
 	else
-		*decoder = (SidecarDecoder){.error = "it does not hold data for exactly one heap block"};
+		*decoder = (SidecarDecoder){
+			.error = many ? "it does not hold data for each of 1 to 32 heap blocks" : "it does not hold data for exactly one heap block",
+		};
 }
 
 bool

@@ -6,8 +6,8 @@
  * docs/wal-format.md is the specification.  A released layout never changes; a new
  * one takes a new opcode.
  *
- * A record names one heap block, as block 0, and its payload is that block's
- * data.  Main data would cost two more bytes, which after alignment are eight.
+ * A record names heap blocks, from block 0 on, and each one's payload is that
+ * block's data.  Main data would cost two more bytes, which after alignment are eight.
  *
  *-------------------------------------------------------------------------
  */
@@ -44,6 +44,10 @@ typedef enum SidecarOp
 #define XLOG_SIDECAR_UPDATE 0x50
 /* Anything: the transaction, then runs of tuples, in variable-length numbers */
 #define XLOG_SIDECAR_RUNS 0x60
+/* The only one with several blocks.  Each has one of the opcodes above, and its payload. */
+#define XLOG_SIDECAR_PAGES 0x70
+
+#define SIDECAR_MAX_PAGES 32
 
 /* Tuples at consecutive offsets that have all else in common */
 typedef struct SidecarRun
@@ -79,9 +83,16 @@ extern int sidecar_encode(FullTransactionId top_xid, TransactionId record_xid,
 extern void sidecar_decode_begin(SidecarDecoder *decoder, uint8 opcode,
 								 TransactionId record_xid,
 								 const uint8 *payload, Size length);
-extern void sidecar_decode_record(SidecarDecoder *decoder, XLogReaderState *record);
+extern void sidecar_decode_block(SidecarDecoder *decoder, XLogReaderState *record, int block_id);
 extern bool sidecar_decode_next(SidecarDecoder *decoder, SidecarRun *run);
 extern const char *sidecar_op_name(SidecarOp op);
+
+/* At least 1, so that the decoder gets to refuse a record without any */
+static inline int
+sidecar_block_count(const XLogReaderState *record)
+{
+	return Max(XLogRecMaxBlockId(record), 0) + 1;
+}
 
 static inline FullTransactionId
 sidecar_run_xid(const SidecarDecoder *decoder, const SidecarRun *run)

@@ -33,36 +33,48 @@ apply_run(Page page, const SidecarRun *run)
 }
 
 static void
-sidecar_redo(XLogReaderState *record)
+redo_block(XLogReaderState *record, int block_id)
 {
 	SidecarDecoder decoder;
 	SidecarRun run;
 	Buffer buffer = InvalidBuffer;
+	bool needs_redo;
 
-	sidecar_decode_record(&decoder, record);
-	if (!decoder.error && XLogReadBufferForRedo(record, 0, &buffer) == BLK_NEEDS_REDO)
+	sidecar_decode_block(&decoder, record, block_id);
+	needs_redo = !decoder.error && XLogReadBufferForRedo(record, block_id, &buffer) == BLK_NEEDS_REDO;
+
+	/* To the end in any case: a malformed record is refused whatever state the page is in. */
+	while (sidecar_decode_next(&decoder, &run))
 	{
-		Page page = BufferGetPage(buffer);
-
-		while (sidecar_decode_next(&decoder, &run))
-			apply_run(page, &run);
-		PageSetLSN(page, record->EndRecPtr);
-		MarkBufferDirty(buffer);
+		if (needs_redo)
+			apply_run(BufferGetPage(buffer), &run);
 	}
 	if (decoder.error)
 		elog(PANIC, "remote_wal redo: cannot replay sidecar record: %s", decoder.error);
 
+	if (needs_redo)
+	{
+		PageSetLSN(BufferGetPage(buffer), record->EndRecPtr);
+		MarkBufferDirty(buffer);
+	}
 	if (BufferIsValid(buffer))
 		UnlockReleaseBuffer(buffer);
 }
 
 static void
-sidecar_desc(StringInfo buf, XLogReaderState *record)
+sidecar_redo(XLogReaderState *record)
+{
+	for (int block_id = 0; block_id < sidecar_block_count(record); block_id++)
+		redo_block(record, block_id);
+}
+
+static void
+describe_block(StringInfo buf, XLogReaderState *record, int block_id)
 {
 	SidecarDecoder decoder;
 	SidecarRun run;
 
-	sidecar_decode_record(&decoder, record);
+	sidecar_decode_block(&decoder, record, block_id);
 	appendStringInfo(buf, "top_xid " UINT64_FORMAT, U64FromFullTransactionId(decoder.top_xid));
 
 	while (sidecar_decode_next(&decoder, &run))
@@ -80,6 +92,17 @@ sidecar_desc(StringInfo buf, XLogReaderState *record)
 	}
 	if (decoder.error)
 		appendStringInfo(buf, "; malformed: %s", decoder.error);
+}
+
+static void
+sidecar_desc(StringInfo buf, XLogReaderState *record)
+{
+	for (int block_id = 0; block_id < sidecar_block_count(record); block_id++)
+	{
+		if ((XLogRecGetInfo(record) & XLR_RMGR_INFO_MASK) == XLOG_SIDECAR_PAGES)
+			appendStringInfo(buf, "%sblkref #%d: ", block_id > 0 ? "; " : "", block_id);
+		describe_block(buf, record, block_id);
+	}
 }
 
 static const char *
@@ -101,6 +124,8 @@ sidecar_identify(uint8 info)
 			return "UPDATE";
 		case XLOG_SIDECAR_RUNS:
 			return "RUNS";
+		case XLOG_SIDECAR_PAGES:
+			return "PAGES";
 		default:
 			return NULL;
 	}

@@ -17,28 +17,43 @@ same_run(const SidecarRun *a, const SidecarRun *b)
 		   a->t_cid == b->t_cid && a->combo == b->combo;
 }
 
-/* Aborts unless the runs decode to themselves.  Returns the opcode they took. */
-uint8
-check_round_trip(FullTransactionId top_xid, TransactionId record_xid,
-				 const SidecarRun *runs, int nruns)
+static void
+check_decoded(SidecarDecoder *decoder, FullTransactionId top_xid, const SidecarRun *runs, int nruns)
 {
-	uint8 *payload = malloc(SidecarMaxPayload(nruns));
-	SidecarDecoder decoder;
 	SidecarRun run;
-	uint8 opcode;
-	int length = sidecar_encode(top_xid, record_xid, runs, nruns, payload, &opcode);
 	int decoded = 0;
 
-	sidecar_decode_begin(&decoder, opcode, record_xid, payload, length);
-	while (sidecar_decode_next(&decoder, &run))
+	while (sidecar_decode_next(decoder, &run))
 	{
 		if (decoded == nruns || !same_run(&run, &runs[decoded++]))
 			abort();
 	}
-	if (decoder.error || decoded != nruns || length > SidecarMaxPayload(nruns) ||
-		!FullTransactionIdEquals(decoder.top_xid, top_xid))
+	if (decoder->error || decoded != nruns || !FullTransactionIdEquals(decoder->top_xid, top_xid))
 		abort();
+}
 
-	free(payload);
+/*
+ * Aborts unless the runs decode to themselves, as a record and as one block of
+ * several.  Returns the opcode they took.
+ */
+uint8
+check_round_trip(FullTransactionId top_xid, TransactionId record_xid,
+				 const SidecarRun *runs, int nruns)
+{
+	uint8 *data = malloc(1 + SidecarMaxPayload(nruns));
+	SidecarDecoder decoder;
+	uint8 opcode;
+	int length = sidecar_encode(top_xid, record_xid, runs, nruns, data + 1, &opcode);
+
+	if (length > SidecarMaxPayload(nruns))
+		abort();
+	sidecar_decode_begin(&decoder, opcode, record_xid, data + 1, length);
+	check_decoded(&decoder, top_xid, runs, nruns);
+
+	data[0] = opcode;
+	sidecar_decode_begin(&decoder, XLOG_SIDECAR_PAGES, record_xid, data, 1 + length);
+	check_decoded(&decoder, top_xid, runs, nruns);
+
+	free(data);
 	return opcode;
 }

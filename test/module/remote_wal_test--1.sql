@@ -10,9 +10,9 @@ AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
 CREATE FUNCTION pinned_pages(rel regclass) RETURNS integer
 AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
 
--- Write a sidecar record with any bytes, on block 0 of a relation or on no block.
-CREATE FUNCTION forge_sidecar(rel regclass, opcode integer, payload bytea) RETURNS pg_lsn
-AS 'MODULE_PATHNAME' LANGUAGE C;
+-- Write a sidecar record with any bytes, on the first blocks of a relation or on no block.
+CREATE FUNCTION forge_sidecar(rel regclass, opcode integer, payloads bytea[], images boolean = false)
+RETURNS pg_lsn AS 'MODULE_PATHNAME' LANGUAGE C;
 
 -- Draw from C, where no hook sees it.
 CREATE FUNCTION nextval_from_c(regclass) RETURNS bigint

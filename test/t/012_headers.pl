@@ -42,6 +42,9 @@ my @cases = (
 	'COPY FREEZE' => "TRUNCATE audit; COPY audit FROM STDIN (FREEZE);\n$rows\nCOMMIT; BEGIN",
 	'COPY into partitions' => "COPY parts FROM STDIN;\n1\n1001\n2\n1002\n\\.",
 	'a HOT update' => 'UPDATE t SET v = 1 WHERE id = 5',
+	'a few changes on each of many pages' => q{
+		INSERT INTO t (id, pad) SELECT generate_series(1001, 1600), repeat('x', 900);
+		UPDATE t SET v = 1 WHERE id % 5 = 0; DELETE FROM t WHERE id % 7 = 0},
 	'updates across pages' => 'UPDATE t SET id = id + 1000',
 	'toasted updates' => 'UPDATE t SET pad = noise() WHERE id < 5; UPDATE t SET pad = pad || 1',
 	'updates across partitions' =>

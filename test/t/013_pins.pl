@@ -4,11 +4,12 @@ use strict;
 use warnings FATAL => 'all';
 
 use PostgreSQL::Test::Utils;
-use RemoteWal qw(session sql catch_up insert_lsn run_pgbench);
+use RemoteWal qw(session sql wait_for_sql catch_up insert_lsn run_pgbench major_version);
+use RemoteWal::Protocol;
 use RemoteWal::Storage qw(new_storage);
 use Test::More;
 
-my ($primary, $standby) = new_storage();
+my ($primary, $standby) = new_storage(conf => 'shared_buffers = 256MB');
 my ($writer, $holder, $vacuum) = map { session($primary) } 1 .. 3;
 
 sql($primary, q{
@@ -20,12 +21,12 @@ sql($primary, q{
 	AS $$ SELECT sum(pinned_pages(relid)) FROM pg_partition_tree('parts') WHERE isleaf $$;
 });
 
-# The most pages pinned, as seen from within a statement at every 1000th row
+# The most pages pinned, as seen from within a statement at some of its rows
 sub most_pins
 {
 	my ($statement, $pins) = @_;
 	return $writer->run(
-			"WITH s AS ($statement RETURNING CASE WHEN id % 1000 = 0 THEN $pins END AS n) "
+		"WITH s AS ($statement RETURNING CASE WHEN id % 1000 = 0 OR id BETWEEN 4000 AND 4200 THEN $pins END AS n) "
 		  . 'SELECT max(n) FROM s');
 }
 
@@ -38,6 +39,10 @@ for my $statement (
 	like(most_pins($statement, q{pinned_pages('t')}),
 		qr/^[4-8]$/, "a handful of 89 pages are pinned by $statement");
 }
+
+$writer->run('TRUNCATE t; INSERT INTO t SELECT generate_series(1, 20000)');
+like(most_pins('DELETE FROM t WHERE id % 200 = 0', q{pinned_pages('t')}),
+	qr/^[2-4]\d$/, 'pages with few changes wait for one record of 32');
 
 my $scatter = 'INSERT INTO parts SELECT generate_series(1, 5000)';
 for my $case ([ 128, 100 ], [ 10, 10 ], [ 0, 0 ])
@@ -74,7 +79,8 @@ sub start_triangle
 
 	$writer->run(
 		q{
-		DROP TABLE IF EXISTS u, v;
+		DROP TABLE IF EXISTS u, v, unlogged;
+		CREATE UNLOGGED TABLE unlogged AS SELECT 1 AS n;
 		CREATE TABLE u (id int PRIMARY KEY, n int); INSERT INTO u VALUES (1, 0);
 		CREATE TABLE v (id int); INSERT INTO v VALUES (1)});
 	$holder->run("BEGIN; $hold");
@@ -95,6 +101,9 @@ for my $case (
 	[ 'an update', $lock_row, 'UPDATE u SET n = 1' ],
 	[ 'a delete', $lock_row, 'DELETE FROM u' ],
 	[ 'a row lock', $lock_row, 'PERFORM FROM u FOR SHARE' ],
+	[ 'an update of an unlogged table', 'DELETE FROM unlogged', 'UPDATE unlogged SET n = 2' ],
+	[ 'a delete from an unlogged table', 'DELETE FROM unlogged', 'DELETE FROM unlogged' ],
+	[ 'a lock in an unlogged table', 'DELETE FROM unlogged', 'PERFORM FROM unlogged FOR UPDATE' ],
 	[
 		'an update of a row with many lockers',
 		"SELECT FROM u FOR KEY SHARE; SAVEPOINT s; $lock_row",
@@ -114,7 +123,7 @@ for my $case (
 	is(finish_triangle(), 2, '... so VACUUM FREEZE and ANALYZE complete');
 }
 
-# The control, and a documented limit: we do not see an advisory lock's wait coming.
+# The control: we do not see an advisory lock's wait coming.
 my @advisory = ('SELECT pg_advisory_xact_lock(5)', 'PERFORM pg_advisory_xact_lock(5)');
 is(start_triangle(@advisory), 1, 'control: a wait for an advisory lock keeps its pin');
 $vacuum->start('VACUUM FREEZE v');
@@ -127,6 +136,30 @@ is(start_triangle(@advisory), 0, 'batch_pages = 0 cures that');
 $vacuum->start('VACUUM FREEZE v');
 finish_triangle();
 $writer->run('RESET remote_wal.batch_pages');
+
+# The COPY begins on a page that VACUUM FREEZE has work on.
+for my $case (
+	[ 'narrow rows', 'x' ],
+	[ 'wide rows', 'x' x 500 ],
+	[ 'rows one by one', 'x', 'DEFAULT random()' ])
+{
+	my ($name, $text, $default) = @$case;
+	my $client = RemoteWal::Protocol->new($primary);
+
+	$writer->run(
+		"CREATE TABLE fed (a text, b float @{[ $default // q{} ]}); INSERT INTO fed VALUES ('old')"
+	);
+	$client->put('Q', "COPY fed (a) FROM STDIN\0")
+	  ->put('d', "$text\n" x ($text eq 'x' ? 1000 : 140));
+	wait_for_sql(
+		$primary, q{
+		SELECT tuples_processed > 0 AND wait_event = 'ClientRead' AND pg_relation_size(relid) > 8192
+		FROM pg_stat_progress_copy JOIN pg_stat_activity USING (pid)});
+	is(($vacuum->attempt(q{SET statement_timeout = '20s'; VACUUM FREEZE fed}))[1],
+		q{}, "VACUUM FREEZE passes a COPY of $name that has stalled");
+	$client->put('c', q{})->results;
+	$writer->run('DROP TABLE fed');
+}
 
 # Each of these drops buffers that the same statement has written to.
 $writer->run(
@@ -174,8 +207,11 @@ is( sql($primary, "SELECT count(*) FROM remote_wal.sidecars('$start', NULL, 'par
 $writer = session($primary);
 $writer->attempt("$scatter RETURNING 1 / (id - 4000)");
 $writer->run('TRUNCATE parts');
-is(most_pins($scatter, 'pinned_parts()'),
-	256 / 4, 'the whole budget is back after commits and an abort');
+major_version($primary) < 17
+  ? is(most_pins($scatter, 'pinned_parts()'),
+	256 / 4, 'the whole budget is back after commits and an abort')
+  : is(most_pins($scatter, 'pinned_parts()'),
+	0, "a backend's share of so few buffers has no pin to spare");
 $writer->quit;
 
 done_testing();

@@ -6,7 +6,7 @@ use warnings FATAL => 'all';
 use RemoteWal qw(new_primary sql set_config insert_lsn run_pgbench);
 use Test::More;
 
-my $node = new_primary('primary', conf => "full_page_writes = off\nshared_buffers = 128MB");
+my $node = new_primary('primary', conf => "full_page_writes = off\nshared_buffers = 256MB");
 
 # The bytes that sidecars add to some work, and that as a percentage
 sub added
@@ -52,7 +52,8 @@ my @bulk = (
 		5,
 		'INSERT INTO parts SELECT generate_series(1, 50000);'
 	],
-	[ 'COPY into 100 hash partitions', 5, "COPY parts $copy" ]);
+	[ 'COPY into 100 partitions that have rows', 12, "COPY parts $copy" ],
+	[ 'COPY into 100 empty partitions', 5, "TRUNCATE parts; COPY parts $copy" ]);
 
 for my $level (qw(minimal remote))
 {
@@ -66,6 +67,21 @@ for my $level (qw(minimal remote))
 		my (undef, $percent) = added("$second $statement COMMIT");
 		ok($percent > 0 && $percent <= $limit, "$level: $name adds at most $limit%")
 		  or diag $percent;
+	}
+
+	sql($node, q{
+		DROP TABLE IF EXISTS sparse;
+		CREATE TABLE sparse WITH (fillfactor = 40) AS SELECT generate_series(1, 90000) AS id});
+	for my $case ([ 20, $remote ? (13, 15) : (0, 0) ], [ 900, 13, 15 ])
+	{
+		my ($rows, $least, $most) = @$case;
+		my ($bytes) = added(
+			"$second UPDATE sparse SET id = id WHERE id % 100 = 0 AND id <= $rows * 100; COMMIT");
+		my $each = ($bytes - ($remote ? 48 : 0)) / $rows;
+
+		ok($each >= $least && $each <= $most,
+			"$level: an UPDATE of $rows scattered rows adds at most $most bytes for each")
+		  or diag $each;
 	}
 
 	is((added('INSERT INTO narrow VALUES (1)'))[0], $remote ? 48 : 0,

@@ -48,7 +48,7 @@ my $schema = qq{
 };
 
 my $change = <<'EOF';
-\set op random(1, 9)
+\set op random(1, 11)
 \set k random(1, 18)
 \if :op = 1
   UPDATE t SET v = v + 1 WHERE owner = :client_id AND id = :k;
@@ -76,6 +76,14 @@ my $change = <<'EOF';
   \set total :total + 2
 \elif :op = 8
   SELECT FROM t WHERE id = :k FOR KEY SHARE;
+\elif :op = 9
+  UPDATE t SET v = v + 1 WHERE owner = :client_id AND id <= 18 AND id % 2 = :k % 2;
+  \set total :total + 9
+\elif :op = 10
+  INSERT INTO t SELECT :client_id, generate_series(21, 50), :k
+  ON CONFLICT (owner, id) DO UPDATE SET v = t.v + :k;
+  \set total :total + 30 * :k
+  \set extra :extra + 30 * :k
 \else
   SELECT FROM t WHERE owner = :client_id AND id = :k FOR NO KEY UPDATE;
 \endif

@@ -94,7 +94,7 @@ is(rows_from($start), 3, '... and so is one in the middle');
 
 my $bulk = insert_lsn($node);
 $reader->run(
-	q{INSERT INTO t SELECT generate_series(1, 1000000); SELECT forge_sidecar('t', 0, 'x')});
+	q{INSERT INTO t SELECT generate_series(1, 1000000); SELECT forge_sidecar('t', 0, '{x}')});
 like(rows_from($bulk), qr/is malformed/, 'control: the read gets to the end of a million rows');
 $reader->run('SET statement_timeout = 20');
 like(rows_from($bulk), qr/statement timeout/, 'a read can be cancelled');

@@ -4,7 +4,7 @@ use strict;
 use warnings FATAL => 'all';
 
 use PostgreSQL::Test::Utils;
-use RemoteWal qw(new_primary new_standby sql catch_up insert_lsn crash);
+use RemoteWal qw(new_primary new_standby sql catch_up insert_lsn crash wait_until);
 use RemoteWal::Operations qw(write_rows command_ids $RESTORED);
 use Test::More;
 
@@ -102,11 +102,16 @@ catch_up($primary, $standby);
 is(command_ids($standby, 'followed'),
 	$RESTORED, 'a standby with 0.1.0 follows, past an update that was rolled back');
 
-$standby->stop;
-$standby->start;
 sql($primary, 'ALTER EXTENSION remote_wal UPDATE');
 old_sql_works('after the update');
 write_workload('updated');
+wait_until('the standby stops', sub { !-e $standby->data_dir . '/postmaster.pid' });
+like(
+	slurp_file($standby->logfile),
+	qr/cannot replay sidecar record/,
+	'control: it does not follow past the update');
+$standby->stop('immediate', fail_ok => 1);
+$standby->start;
 catch_up($primary, $standby);
 is(command_ids($standby, 'updated'), $RESTORED, 'a standby with the new library follows after it');
 is(sql($primary, $read), $as_released, 'the old WAL reads as before');

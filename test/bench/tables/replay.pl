@@ -5,8 +5,9 @@ use warnings FATAL => 'all';
 
 use Bench::Measure qw(progress interleave median ratio instructions table);
 use Bench::Server;
+use Bench::Sparse qw(sparse_workloads);
 
-my $template = Bench::Server->new('fsync = off')->start;
+my $template = Bench::Server->new('fsync = off', 'shared_buffers = 256MB')->start;
 $template->pgbench('--initialize', '--scale=10');
 $template->sql('CREATE TABLE t (id int, v int)');
 $template->stop;
@@ -19,9 +20,10 @@ my %work = (
 
 sub crashed_after
 {
-	my ($level, $work) = @_;
-	my $server = $template->variant($level);
+	my ($level, $work, $prepare, @settings) = @_;
+	my $server = $template->variant($level, @settings);
 
+	$prepare->($server) if $prepare;
 	$server->sql('CHECKPOINT');
 	$work->($server);
 	return $server->stop('immediate');
@@ -37,6 +39,16 @@ sub recovery_of
 		$copy->remove;
 		return $seconds;
 	};
+}
+
+# This recovers the servers themselves, and removes them.
+sub counted
+{
+	my ($name, @crashed) = @_;
+	my ($stock, @counts) = map { instructions($_, q{}) } @crashed;
+
+	$_->remove for @crashed;
+	return [ $name, int($stock / 1e6), map { sprintf '%.3f', $_ / $stock } @counts ];
 }
 
 my (@rows, @counted);
@@ -55,10 +67,16 @@ for my $name (sort keys %work)
 		map { ratio($times->{$_}, $times->{stock}) } @others
 	  ];
 
-	# Last, because it recovers the servers themselves
-	my ($stock, @counts) = map { instructions($crashed{$_}, q{}) } 'stock', @levels;
-	push @counted, [ $name, int($stock / 1e6), map { sprintf '%.3f', $_ / $stock } @counts ];
-	$_->remove for values %crashed;
+	push @counted, counted($name, @crashed{ 'stock', @levels });
+}
+for my $workload (sparse_workloads())
+{
+	my ($name, undef, $prepare, $run) = @$workload;
+
+	progress("$name: writing");
+	push @counted,
+	  counted($name, map { crashed_after($_, $run, $prepare, 'full_page_writes = off') } 'stock',
+		@levels);
 }
 table('Recovery time', [ 'Work', 'Seconds, stock', 'Stock again', @levels ], @rows);
 table('Instructions in recovery', [ 'Work', 'Millions, stock', @levels ], @counted);

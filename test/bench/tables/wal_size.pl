@@ -5,6 +5,7 @@ use warnings FATAL => 'all';
 
 use Bench::Measure qw(progress table);
 use Bench::Server;
+use Bench::Sparse qw(sparse_workloads);
 
 my $transactions = 8000;
 my $rows = 200_000;
@@ -67,6 +68,7 @@ my @workloads = (
 		', audit trigger',
 		'CREATE TRIGGER audit AFTER UPDATE ON pgbench_accounts FOR EACH ROW EXECUTE FUNCTION audit()',
 		'--fillfactor=90'),
+	sparse_workloads(),
 	statement('Bulk INSERT', $rows, "INSERT INTO narrow SELECT generate_series(1, $rows)"),
 	statement('Bulk UPDATE', $rows, 'UPDATE narrow SET id = -id'),
 	statement('Bulk DELETE', $rows, 'DELETE FROM narrow'),

@@ -1,0 +1,236 @@
+/*-------------------------------------------------------------------------
+ *
+ * pins.c
+ *	  The pins that we take and the server would not.
+ *
+ * They must not make a page look used: a bulk write would leave its ring of buffers
+ * and push everything else out of the cache.
+ *
+ * Those that are kept beyond a heap call are published, for the worker to find
+ * deadlocks through them.  Only the backend writes its list, and there are no locks:
+ * the list of a backend that is part of a deadlock holds still.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "common/hashfn.h"
+#include "miscadmin.h"
+#include "storage/bufmgr.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+#include "utils/resowner.h"
+
+#include "common/shmem.h"
+#include "common/wakeup.h"
+#include "compat.h"
+#include "sidecar/budget.h"
+#include "sidecar/pins.h"
+
+#define BUFFER_GUESSES 256
+
+/* The batch, what one heap call adds to it, and upserts that are nested in index expressions */
+#define MAX_KEPT_PINS (MAX_BATCH_PAGES + 31)
+
+typedef struct BackendPins
+{
+	volatile int count;
+	volatile KeptPin pins[MAX_KEPT_PINS];
+} BackendPins;
+
+typedef struct SharedPins
+{
+	volatile bool worker_is_asleep;
+	char pad[PG_CACHE_LINE_SIZE];
+	BackendPins backends[FLEXIBLE_ARRAY_MEMBER];
+} SharedPins;
+
+static SharedPins *shared;
+
+/* For each published pin, the subtransaction whose abort drops it; invalid for the batch's */
+static SubTransactionId owners[MAX_KEPT_PINS];
+static int published;
+
+Buffer
+pins_read(Relation rel, BlockNumber block)
+{
+	static BufferAccessStrategy strategy;
+	static Buffer last_seen[BUFFER_GUESSES];
+	const RelFileLocator *locator = RelationGetLocator(rel);
+	uint32 hash = murmurhash32((LocatorNumber(*locator) << 16) ^ block);
+	Buffer *guess = &last_seen[hash % BUFFER_GUESSES];
+
+	/* Small transactions come back to the same few pages; spare those the lookup. */
+	if (BufferIsValid(*guess) && ReadRecentBuffer(*locator, MAIN_FORKNUM, block, *guess))
+		return *guess;
+
+	if (unlikely(strategy == NULL))
+	{
+		MemoryContext context = MemoryContextSwitchTo(TopMemoryContext);
+
+		strategy = GetAccessStrategy(BAS_BULKREAD);
+		MemoryContextSwitchTo(context);
+	}
+
+	/* Neither way raises the usage count of a page that is in use. */
+	return *guess = ReadBufferExtended(rel, MAIN_FORKNUM, block, RBM_NORMAL, strategy);
+}
+
+static void
+publish(Buffer buffer, Relation rel, SubTransactionId owner)
+{
+	BackendPins *own = &shared->backends[MyProcNumber];
+
+	if (unlikely(published == MAX_KEPT_PINS))
+		return;
+
+	owners[published] = owner;
+	own->pins[published] = (KeptPin){buffer, RelationGetRelid(rel)};
+	own->count = ++published;
+
+	if (unlikely(shared->worker_is_asleep))
+	{
+		shared->worker_is_asleep = false;
+		wakeup_worker();
+	}
+}
+
+static void
+withdraw_at(int i)
+{
+	BackendPins *own = &shared->backends[MyProcNumber];
+
+	own->count = --published;
+	own->pins[i] = own->pins[published];
+	owners[i] = owners[published];
+}
+
+static void
+withdraw(Buffer buffer, bool speculative)
+{
+	const BackendPins *own = &shared->backends[MyProcNumber];
+
+	for (int i = published - 1; i >= 0; i--)
+	{
+		if (own->pins[i].buffer == buffer && (owners[i] != InvalidSubTransactionId) == speculative)
+		{
+			withdraw_at(i);
+			return;
+		}
+	}
+}
+
+/* For the top transaction, because a subtransaction can end in the middle of a statement */
+Buffer
+pins_keep(Relation rel, BlockNumber block)
+{
+	ResourceOwner owner = CurrentResourceOwner;
+	Buffer buffer;
+
+	if (IsSubTransaction())
+	{
+		/* Only the owner that aborts can clean up after a failed read. */
+		buffer = pins_read(rel, block);
+		CurrentResourceOwner = TopTransactionResourceOwner;
+		IncrBufferRefCount(buffer);
+		CurrentResourceOwner = owner;
+		ReleaseBuffer(buffer);
+	}
+	else
+	{
+		CurrentResourceOwner = TopTransactionResourceOwner;
+		buffer = pins_read(rel, block);
+		CurrentResourceOwner = owner;
+	}
+	publish(buffer, rel, InvalidSubTransactionId);
+	return buffer;
+}
+
+void
+pins_release(Buffer buffer)
+{
+	ResourceOwner owner = CurrentResourceOwner;
+
+	withdraw(buffer, false);
+	CurrentResourceOwner = TopTransactionResourceOwner;
+	ReleaseBuffer(buffer);
+	CurrentResourceOwner = owner;
+}
+
+/* If the statement fails first, its resource owner drops this one. */
+Buffer
+pins_keep_speculative(Relation rel, BlockNumber block)
+{
+	Buffer buffer = pins_read(rel, block);
+
+	publish(buffer, rel, GetCurrentSubTransactionId());
+	return buffer;
+}
+
+void
+pins_release_speculative(Buffer buffer)
+{
+	withdraw(buffer, true);
+	ReleaseBuffer(buffer);
+}
+
+void
+pins_abort_subtransaction(SubTransactionId subid)
+{
+	for (int i = published - 1; i >= 0; i--)
+	{
+		if (owners[i] >= subid)
+			withdraw_at(i);
+	}
+}
+
+void
+pins_end_transaction(void)
+{
+	if (published > 0)
+		shared->backends[MyProcNumber].count = published = 0;
+}
+
+int
+pins_of_backend(int proc_number, const volatile KeptPin **pins)
+{
+	*pins = shared->backends[proc_number].pins;
+	return shared->backends[proc_number].count;
+}
+
+/*
+ * Backends use no memory barrier, so one that pins a page just now can miss this.
+ * The worker looks once more before it sleeps.
+ */
+void
+pins_wake_worker_at_next(void)
+{
+	shared->worker_is_asleep = true;
+}
+
+bool
+pins_will_wake_worker(void)
+{
+	return shared->worker_is_asleep;
+}
+
+static Size
+pins_size(void)
+{
+	return add_size(offsetof(SharedPins, backends), mul_size(MaxBackends, sizeof(BackendPins)));
+}
+
+static void
+pins_attach(void *memory, bool found)
+{
+	shared = memory;
+}
+
+void
+pins_init(void)
+{
+	static ShmemArea area = {"remote_wal kept pins", pins_size, pins_attach};
+
+	shmem_register(&area);
+}

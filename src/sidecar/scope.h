@@ -1,0 +1,44 @@
+/*-------------------------------------------------------------------------
+ *
+ * scope.h
+ *	  Which changes get a sidecar.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef REMOTE_WAL_SIDECAR_SCOPE_H
+#define REMOTE_WAL_SIDECAR_SCOPE_H
+
+#include "catalog/catalog.h"
+
+#include "sidecar/batch.h"
+#include "sidecar/level.h"
+#include "sidecar/position.h"
+
+extern bool scope_is_plain_apply(Relation rel, SidecarOp op);
+
+static inline bool
+is_captured(Relation rel)
+{
+	return level_of_transaction() != LEVEL_OFF && RelationNeedsWAL(rel) && !IsCatalogRelation(rel);
+}
+
+/*
+ * The first command can make no combo id, so replay gets all its changes right.
+ * They need our care only if its triggers have pinned something.
+ */
+static inline bool
+is_command_captured(Relation rel, CommandId cid)
+{
+	return is_captured(rel) &&
+		   (level_of_transaction() == LEVEL_REMOTE || cid != FirstCommandId || batch_size() > 0);
+}
+
+/* For a change to one row */
+static inline bool
+is_change_captured(Relation rel, SidecarOp op, CommandId cid)
+{
+	return is_command_captured(rel, cid) &&
+		   (likely(position.depth > 0) || !scope_is_plain_apply(rel, op));
+}
+
+#endif
