@@ -16,6 +16,8 @@ ALTER ROLE CURRENT_USER SET remote_wal.level = 'off';
 -- Ranges
 SELECT * FROM remote_wal.sidecars('2/0', '1/0');
 SELECT * FROM remote_wal.overhead('2/0', '1/0');
+SELECT * FROM remote_wal.commands('2/0', '1/0');
+SELECT * FROM remote_wal.relation_overhead('2/0', '1/0');
 
 -- Relations
 SELECT * FROM remote_wal.sidecars(rel => 'pg_class_oid_index');
@@ -28,6 +30,9 @@ EXECUTE planned;
 SET ROLE regress_reader;
 SELECT * FROM remote_wal.sidecars();
 SELECT * FROM remote_wal.overhead();
+SELECT * FROM remote_wal.commands();
+SELECT * FROM remote_wal.relation_overhead();
+SET remote_wal.archive_directory = '/';
 EXECUTE planned;
 SELECT remote_wal.stats_reset();
 SET remote_wal.batch_pages = 0;
@@ -41,6 +46,8 @@ RESET ROLE;
 GRANT pg_read_server_files TO regress_reader;
 SET ROLE regress_reader;
 SELECT count(*) FROM remote_wal.sidecars(pg_current_wal_insert_lsn());
+SELECT count(*) FROM remote_wal.commands(pg_current_wal_insert_lsn());
+SELECT count(*) FROM remote_wal.relation_overhead('FFFF/0');
 RESET ROLE;
 
 DROP EXTENSION remote_wal;

@@ -6,6 +6,44 @@
 SET LOCAL search_path = pg_catalog, pg_temp;
 
 --
+-- Reading WAL
+--
+
+CREATE FUNCTION remote_wal.commands(
+    start_lsn pg_lsn DEFAULT NULL,
+    end_lsn pg_lsn DEFAULT NULL,
+    OUT start_lsn pg_lsn,
+    OUT end_lsn pg_lsn,
+    OUT xid xid8,
+    OUT top_xid xid8,
+    OUT database oid,
+    OUT command_id bigint,
+    OUT statement bigint,
+    OUT depth integer,
+    OUT query_id bigint)
+RETURNS SETOF record
+AS 'MODULE_PATHNAME', 'remote_wal_commands'
+LANGUAGE C PARALLEL RESTRICTED SUPPORT remote_wal.reader_support;
+
+CREATE FUNCTION remote_wal.relation_overhead(
+    start_lsn pg_lsn DEFAULT NULL,
+    end_lsn pg_lsn DEFAULT NULL,
+    OUT relation regclass,
+    OUT reltablespace oid,
+    OUT reldatabase oid,
+    OUT relfilenode oid,
+    OUT heap_tuples bigint,
+    OUT sidecar_tuples bigint,
+    OUT heap_bytes bigint,
+    OUT sidecar_bytes bigint)
+RETURNS SETOF record
+AS 'MODULE_PATHNAME', 'remote_wal_relation_overhead'
+LANGUAGE C PARALLEL RESTRICTED SUPPORT remote_wal.reader_support;
+
+REVOKE EXECUTE ON FUNCTION remote_wal.commands, remote_wal.relation_overhead FROM PUBLIC;
+GRANT EXECUTE ON FUNCTION remote_wal.commands, remote_wal.relation_overhead TO pg_read_server_files;
+
+--
 -- Sequences
 --
 
@@ -52,17 +90,34 @@ GRANT EXECUTE ON FUNCTION remote_wal.get_stats_v2 TO PUBLIC;
 
 CREATE OR REPLACE VIEW remote_wal.stats AS SELECT * FROM remote_wal.get_stats_v2();
 
+CREATE FUNCTION remote_wal.get_mode(
+    OUT level_is_off boolean,
+    OUT log_commands boolean,
+    OUT dry_run boolean,
+    OUT worker_pid integer)
+AS 'MODULE_PATHNAME', 'remote_wal_get_mode' LANGUAGE C STABLE;
+
+-- Whoever was given status and get_status() can go on reading the view.
+GRANT EXECUTE ON FUNCTION remote_wal.get_mode TO PUBLIC;
+
 -- A position that the user may not see, or that is not known yet, holds it back.
 CREATE OR REPLACE VIEW remote_wal.status AS
 SELECT current_setting('remote_wal.level') AS level,
        s.rmgr_id,
        s.last_sidecar_lsn,
        cardinality(h.held_by) = 0 AS removable,
-       h.held_by
+       h.held_by,
+       m.log_commands,
+       m.dry_run,
+       m.worker_pid
 FROM remote_wal.get_status() s
+CROSS JOIN remote_wal.get_mode() m
 LEFT JOIN LATERAL (
     SELECT ARRAY(
-        SELECT 'level' WHERE NOT s.level_is_off
+        -- Only s was read in step with the transactions.  It is off if both settings are.
+        SELECT 'level' WHERE NOT m.level_is_off OR NOT (s.level_is_off OR m.log_commands)
+        UNION ALL
+        SELECT 'log_commands' WHERE m.log_commands
         UNION ALL
         SELECT 'labels' WHERE EXISTS (SELECT FROM pg_seclabel WHERE provider = 'remote_wal')
         UNION ALL

@@ -29,7 +29,9 @@
 #define LocatorNumber(locator) ((locator).relNumber)
 #define function_aclcheck(oid, role, mode) \
 	object_aclcheck(ProcedureRelationId, oid, role, mode)
-#define RELFILENUMBER_MAP_H "utils/relfilenumbermap.h"
+#define JumbleQueryWithText(query, text) JumbleQuery(query)
+#define QUERY_ID_HEADER "nodes/queryjumble.h"
+#define RELFILENUMBER_MAP_HEADER "utils/relfilenumbermap.h"
 
 /* Circular lists in shared memory, whose head is a node like the others */
 typedef dlist_node SharedLink;
@@ -56,7 +58,10 @@ typedef bool TU_UpdateIndexes;
 #define LocatorDatabase(locator) ((locator).dbNode)
 #define LocatorNumber(locator) ((locator).relNode)
 #define function_aclcheck(oid, role, mode) pg_proc_aclcheck(oid, role, mode)
-#define RELFILENUMBER_MAP_H "utils/relfilenodemap.h"
+#define relation_set_new_filelocator relation_set_new_filenode
+#define JumbleQueryWithText(query, text) JumbleQuery(query, text)
+#define QUERY_ID_HEADER "utils/queryjumble.h"
+#define RELFILENUMBER_MAP_HEADER "utils/relfilenodemap.h"
 
 typedef SHM_QUEUE SharedLink;
 

@@ -12,9 +12,11 @@
 #include "utils/guc.h"
 
 #include "common/extension.h"
+#include "common/once.h"
 #include "common/stats.h"
 #include "common/wakeup.h"
 #include "compat.h"
+#include "inspect/segment.h"
 #include "sequence/flush.h"
 #include "sequence/label.h"
 #include "sequence/mode.h"
@@ -49,6 +51,7 @@ _PG_init(void)
 	horizon_init();
 	statement_init();
 	transaction_init();
+	once_init();
 	stats_init();
 	wakeup_init();
 	worker_init();
@@ -66,6 +69,8 @@ _PG_init(void)
 	flush_init();
 	wait_init(batch_flush);
 	redirect_init(wrapper_init());
+
+	segment_init();
 
 	MarkGUCPrefixReserved("remote_wal");
 }

@@ -20,6 +20,7 @@
 #include "sequence/sync.h"
 #include "sequence/touched.h"
 #include "sidecar/batch.h"
+#include "sidecar/command.h"
 #include "sidecar/position.h"
 #include "statement.h"
 #include "transaction.h"
@@ -45,16 +46,49 @@ sent_by_client(const char *source_text)
 		   ActivePortal->sourceText == source_text;
 }
 
+/* Rules turn one statement into several. */
+static bool
+continues_client_statement(const PlannedStmt *statement)
+{
+	return unlikely(list_length(ActivePortal->stmts) > 1) && linitial(ActivePortal->stmts) != statement &&
+		   list_member_ptr(ActivePortal->stmts, statement);
+}
+
+/* Put this off again with leave(), on errors too. */
+static pg_attribute_always_inline void
+enter(Frame *frame, const PlannedStmt *statement, const char *source_text, bool begins)
+{
+	frame->outer = position.frame;
+	frame->statement = statement;
+	frame->context = error_context_stack;
+	frame->query_id = statement->queryId;
+	position.frame = frame;
+	if (frame->outer)
+		return;
+
+	/* The protocol's named portals run directly under its own error context. */
+	frame->from_client = sent_by_client(source_text) ||
+						 (ActivePortal && frame->context && frame->context->callback == ParamsErrorCallback);
+	if (begins && frame->from_client && !continues_client_statement(statement))
+		position.client_statements++;
+}
+
+static inline void
+leave(const Frame *frame)
+{
+	position.frame = frame->outer;
+}
+
 /*
  * The outermost statement is about to return to its caller.  "finished" says
  * that it will read no more, and "own_executors" how many of the live executors
  * are its own.
  */
 static void
-outermost_returns(const char *source_text, bool finished, int own_executors)
+outermost_returns(const Frame *frame, bool finished, int own_executors)
 {
 	bool all_done = finished && position.live_executors == own_executors;
-	bool from_client = sent_by_client(source_text);
+	bool from_client = frame->from_client && ActivePortal->name[0] == '\0';
 
 	if (batch_size() > 0)
 		batch_end_statement(all_done && from_client);
@@ -106,35 +140,38 @@ statement_ExecutorStart(QueryDesc *queryDesc, int eflags)
 static void
 statement_ExecutorRun(EXECUTOR_RUN_PARAMS)
 {
-	position.depth++;
+	Frame frame;
+
+	enter(&frame, queryDesc->plannedstmt, queryDesc->sourceText, true);
 	PG_TRY();
 	{
 		next_ExecutorRun(EXECUTOR_RUN_ARGS);
 	}
 	PG_FINALLY();
 	{
-		position.depth--;
+		leave(&frame);
 	}
 	PG_END_TRY();
 
 	if (may_fill_identity(queryDesc))
 		sync_after_writer(queryDesc->plannedstmt);
-	if (position.depth == 0 && !works_in_finish(queryDesc))
-		outermost_returns(queryDesc->sourceText,
-						  count == 0 && ScanDirectionIsForward(direction), 1);
+	if (!in_statement() && !works_in_finish(queryDesc))
+		outermost_returns(&frame, count == 0 && ScanDirectionIsForward(direction), 1);
 }
 
 static void
 finish_writing_statement(QueryDesc *queryDesc)
 {
-	position.depth++;
+	Frame frame;
+
+	enter(&frame, queryDesc->plannedstmt, queryDesc->sourceText, false);
 	PG_TRY();
 	{
 		next_ExecutorFinish(queryDesc);
 	}
 	PG_FINALLY();
 	{
-		position.depth--;
+		leave(&frame);
 	}
 	PG_END_TRY();
 
@@ -142,8 +179,8 @@ finish_writing_statement(QueryDesc *queryDesc)
 	if (queryDesc->plannedstmt->hasModifyingCTE)
 		sync_after_writer(queryDesc->plannedstmt);
 	transaction_go_before_foreign_tables(queryDesc->estate);
-	if (position.depth == 0)
-		outermost_returns(queryDesc->sourceText, true, 1);
+	if (!in_statement())
+		outermost_returns(&frame, true, 1);
 }
 
 static void
@@ -161,11 +198,16 @@ statement_ProcessUtility(PlannedStmt *pstmt, const char *queryString,
 						 ParamListInfo params, QueryEnvironment *queryEnv,
 						 DestReceiver *dest, QueryCompletion *qc)
 {
+	Frame frame;
+	uint64 query_id = command_utility_query_id(pstmt, queryString);
+
 	/* It may wait long for a lock, or need the buffers that we have pinned. */
 	batch_flush();
 	sync_before_utility(pstmt->utilityStmt);
 
-	position.depth++;
+	enter(&frame, pstmt, queryString, true);
+	frame.query_id = query_id;
+	frame.truncates = false;
 	PG_TRY();
 	{
 		next_ProcessUtility(pstmt, queryString, readOnlyTree, context,
@@ -173,13 +215,13 @@ statement_ProcessUtility(PlannedStmt *pstmt, const char *queryString,
 	}
 	PG_FINALLY();
 	{
-		position.depth--;
+		leave(&frame);
 	}
 	PG_END_TRY();
 
 	sync_after_utility(pstmt->utilityStmt);
-	if (position.depth == 0)
-		outermost_returns(queryString, true, 0);
+	if (!in_statement())
+		outermost_returns(&frame, true, 0);
 	else
 		sync_end_statement(false);
 }

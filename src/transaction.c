@@ -23,6 +23,7 @@
 #include "sequence/touched.h"
 #include "sequence/wrapper.h"
 #include "sidecar/batch.h"
+#include "sidecar/command.h"
 #include "sidecar/level.h"
 #include "transaction.h"
 
@@ -58,6 +59,7 @@ transaction_callback(XactEvent event, void *arg)
 		case XACT_EVENT_PARALLEL_ABORT:
 			pre_commit_done = false;
 			batch_end_transaction();
+			command_end_transaction();
 			level_end_transaction();
 			sync_end_transaction();
 			touched_end_transaction();

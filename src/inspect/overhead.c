@@ -3,7 +3,7 @@
  * overhead.c
  *	  remote_wal.overhead(): what a range of WAL takes in four formats.
  *
- * Two are measured: the range as written, and the range less its sidecars.  The
+ * Two are measured: the range as written, and the range less our records.  The
  * other two are models that add four bytes to some of the latter's records.
  *
  *-------------------------------------------------------------------------

@@ -4,7 +4,7 @@
  *	  From a range of LSNs to the records that lie wholly inside it.
  *
  * The end of the range and the timeline are fixed before the first read, and
- * nothing past that end is ever asked for.  So a scan never waits for WAL, and a
+ * no page past that end is ever asked for.  So a scan never waits for WAL, and a
  * promotion while it runs changes nothing that it reads.
  *
  *-------------------------------------------------------------------------
@@ -30,9 +30,11 @@
 typedef struct Scan
 {
 	XLogRecPtr end;
-	TimeLineID tli; /* of the end */
+	XLogRecPtr readable; /* how much of the end's page holds WAL */
+	TimeLineID tli;		 /* of the end */
 	List *history;
 	bool reached_end;
+	char path[MAXPGPATH]; /* of the last file opened */
 
 	/* The WAL from chunk_start to chunk_end */
 	char *chunk;
@@ -59,6 +61,7 @@ static void
 fix_end(Scan *scan)
 {
 	XLogRecPtr available;
+	XLogRecPtr switch_point;
 
 	if (RecoveryInProgress())
 		available = GetXLogReplayRecPtr(&scan->tli);
@@ -75,16 +78,22 @@ fix_end(Scan *scan)
 	}
 	scan->end = Min(scan->end, available);
 	scan->history = readTimeLineHistory(scan->tli);
+
+	/* The WAL reader looks at the header of a page's first record without asking for it. */
+	scan->readable = Min(TYPEALIGN64(XLOG_BLCKSZ, scan->end), available);
+	switch_point = tliSwitchPoint(tliOfPointInHistory(Max(scan->end, 1) - 1, scan->history), scan->history, NULL);
+	if (!XLogRecPtrIsInvalid(switch_point))
+		scan->readable = Min(scan->readable, switch_point);
 }
 
 static void
 open_segment(XLogReaderState *state, XLogSegNo segno, TimeLineID *tli)
 {
-	const Scan *scan = state->private_data;
+	Scan *scan = state->private_data;
 	XLogRecPtr end = Min(scan->end, (segno + 1) * wal_segment_size);
 
 	/* A timeline's first segment starts with a copy of its parent's last. */
-	state->seg.ws_file = segment_open(segno, tliOfPointInHistory(end - 1, scan->history));
+	state->seg.ws_file = segment_open(segno, tliOfPointInHistory(end - 1, scan->history), scan->history, scan->path);
 }
 
 static void
@@ -97,16 +106,21 @@ close_segment(XLogReaderState *state)
 static void
 read_chunk(XLogReaderState *state, Scan *scan, XLogRecPtr start)
 {
-	XLogRecPtr end = Min(scan->end, start - start % CHUNK_SIZE + CHUNK_SIZE);
+	XLogRecPtr end = Min(scan->readable, start - start % CHUNK_SIZE + CHUNK_SIZE);
 	XLogSegNo segno = start / wal_segment_size;
 	WALReadError error;
 
-	if (!WALRead(state, scan->chunk, start, end - start, scan->tli, &error))
-		WALReadRaiseError(&error);
+	for (;;)
+	{
+		if (!WALRead(state, scan->chunk, start, end - start, scan->tli, &error))
+			WALReadRaiseError(&error);
+		if (!segment_was_recycled(segno, state->seg.ws_file, scan->path))
+			break;
 
-	/* The file can be recycled, and overwritten, while we have it open. */
-	if (segno <= XLogGetLastRemovedSegno())
-		segment_report_removed(segno);
+		/* The archive may have it by now. */
+		close_segment(state);
+		CHECK_FOR_INTERRUPTS();
+	}
 
 	scan->chunk_start = start;
 	scan->chunk_end = end;
@@ -116,10 +130,11 @@ static int
 read_page(XLogReaderState *state, XLogRecPtr page, int needed, XLogRecPtr record, char *buffer)
 {
 	Scan *scan = state->private_data;
+	Size header = XLogSegmentOffset(page, wal_segment_size) == 0 ? SizeOfXLogLongPHD : SizeOfXLogShortPHD;
 	int length;
 
 	/* A page of which we may read only the header holds nothing for us. */
-	if (page + Max(needed, (int) SizeOfXLogShortPHD + 1) > scan->end)
+	if (page + header >= scan->end || page + needed > scan->readable)
 	{
 		scan->reached_end = true;
 		return -1;
@@ -134,11 +149,11 @@ read_page(XLogReaderState *state, XLogRecPtr page, int needed, XLogRecPtr record
 }
 
 static void
-report_unreadable(XLogRecPtr lsn, const char *why)
+report_unreadable(const Scan *scan, XLogRecPtr lsn, const char *why)
 {
 	ereport(ERROR,
 			(errcode(ERRCODE_DATA_CORRUPTED),
-			 errmsg("could not read WAL at %X/%X", LSN_FORMAT_ARGS(lsn)),
+			 errmsg("could not read WAL at %X/%X in file \"%s\"", LSN_FORMAT_ARGS(lsn), scan->path),
 			 why && why[0] ? errdetail_internal("%s", why) : 0));
 }
 
@@ -154,7 +169,7 @@ find_record(XLogReaderState *state, XLogRecPtr start)
 		found = XLogFindNextRecord(state, start - XLogSegmentOffset(start, wal_segment_size));
 
 	if (XLogRecPtrIsInvalid(found) && !scan->reached_end)
-		report_unreadable(start, state->errormsg_buf);
+		report_unreadable(scan, start, state->errormsg_buf);
 	return !XLogRecPtrIsInvalid(found);
 }
 
@@ -184,7 +199,7 @@ visit_records(Scan *scan, XLogRecPtr start, RecordVisitor visit, void *arg)
 				visit(state, arg);
 		}
 		if (state->EndRecPtr <= scan->end && !scan->reached_end)
-			report_unreadable(state->EndRecPtr, why);
+			report_unreadable(scan, state->EndRecPtr, why);
 	}
 	XLogReaderFree(state);
 }
@@ -216,7 +231,7 @@ reader_scan(FunctionCallInfo fcinfo, RecordVisitor visit, void *arg)
 
 	/* There never is a segment 0, and the WAL reader must not be asked for it. */
 	if (start < (XLogRecPtr) wal_segment_size)
-		segment_report_removed(0);
+		segment_report_removed(0, 1);
 
 	scan.chunk = palloc(CHUNK_SIZE);
 	visit_records(&scan, start, visit, arg);

@@ -10,7 +10,6 @@
 #include "access/relation.h"
 #include "catalog/pg_inherits.h"
 #include "funcapi.h"
-#include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/pg_lsn.h"
 #include "utils/rel.h"
@@ -18,10 +17,9 @@
 
 #include "common/result.h"
 #include "compat.h"
+#include "inspect/listing.h"
 #include "inspect/reader.h"
 #include "sidecar/record.h"
-
-#include RELFILENUMBER_MAP_H
 
 enum
 {
@@ -79,16 +77,6 @@ tables_of(Oid relid)
 }
 
 static void
-check_decoder(const SidecarDecoder *decoder, const XLogReaderState *record)
-{
-	if (decoder->error)
-		ereport(ERROR,
-				(errcode(ERRCODE_DATA_CORRUPTED),
-				 errmsg("sidecar record at %X/%X is malformed: %s",
-						LSN_FORMAT_ARGS(record->ReadRecPtr), decoder->error)));
-}
-
-static void
 list_block(XLogReaderState *record, int block_id, const Listing *listing)
 {
 	Datum values[COLUMNS];
@@ -98,14 +86,13 @@ list_block(XLogReaderState *record, int block_id, const Listing *listing)
 	RelFileLocator locator;
 	BlockNumber block;
 	ItemPointerData tid;
-	Oid relid = InvalidOid;
+	Oid relid;
 
 	sidecar_decode_block(&decoder, record, block_id);
-	check_decoder(&decoder, record);
+	listing_check(record, decoder.payload.error);
 
 	XLogRecGetBlockTag(record, block_id, &locator, NULL, &block);
-	if (LocatorDatabase(locator) == MyDatabaseId)
-		relid = RelidByRelfilenumber(LocatorTablespace(locator), LocatorNumber(locator));
+	relid = listing_relation(&locator);
 	if (listing->wanted != NIL && !list_member_oid(listing->wanted, relid))
 		return;
 
@@ -135,13 +122,13 @@ list_block(XLogReaderState *record, int block_id, const Listing *listing)
 								 values, nulls);
 		}
 	}
-	check_decoder(&decoder, record);
+	listing_check(record, decoder.payload.error);
 }
 
 static void
 list_record(XLogReaderState *record, void *listing)
 {
-	if (XLogRecGetRmid(record) != REMOTE_WAL_RMGR_ID)
+	if (!is_sidecar_record(record))
 		return;
 
 	for (int block_id = 0; block_id < sidecar_block_count(record); block_id++)

@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * status.c
- *	  The function behind remote_wal.status.
+ *	  The functions behind remote_wal.status.
  *
  * The view adds what the server's own views know: checkpoints, slots and standbys.
  *
@@ -15,6 +15,7 @@
 #include "utils/pg_lsn.h"
 
 #include "common/result.h"
+#include "common/wakeup.h"
 #include "compat.h"
 #include "sidecar/horizon.h"
 #include "sidecar/record.h"
@@ -28,7 +29,17 @@ enum
 	COLUMNS
 };
 
+enum
+{
+	MODE_LEVEL_IS_OFF,
+	MODE_LOG_COMMANDS,
+	MODE_DRY_RUN,
+	MODE_WORKER_PID,
+	MODE_COLUMNS
+};
+
 SQL_FUNCTION(remote_wal_get_status);
+SQL_FUNCTION(remote_wal_get_mode);
 
 Datum
 remote_wal_get_status(PG_FUNCTION_ARGS)
@@ -41,9 +52,27 @@ remote_wal_get_status(PG_FUNCTION_ARGS)
 	TupleDesc tupdesc = result_columns(fcinfo, COLUMNS, COLUMNS);
 
 	values[COL_RMGR_ID] = Int32GetDatum(REMOTE_WAL_RMGR_ID);
-	values[COL_LEVEL_IS_OFF] = BoolGetDatum(horizon.level == LEVEL_OFF);
+	/* This is all that 0.1.0's view goes by, and other databases may log commands. */
+	values[COL_LEVEL_IS_OFF] = BoolGetDatum(!mode_captures(horizon.mode));
 	values[COL_CAPTURING] = Int32GetDatum(horizon.capturing);
 	values[COL_LAST_SIDECAR_LSN] = LSNGetDatum(horizon.lsn);
+
+	PG_RETURN_DATUM(HeapTupleGetDatum(heap_form_tuple(tupdesc, values, nulls)));
+}
+
+Datum
+remote_wal_get_mode(PG_FUNCTION_ARGS)
+{
+	TupleDesc tupdesc = result_columns(fcinfo, MODE_COLUMNS, MODE_COLUMNS);
+	CaptureMode mode = horizon_mode();
+	int worker_pid = wakeup_worker_pid();
+	Datum values[MODE_COLUMNS] = {
+		[MODE_LEVEL_IS_OFF] = BoolGetDatum(mode.level == LEVEL_OFF),
+		[MODE_LOG_COMMANDS] = BoolGetDatum(mode.log_commands),
+		[MODE_DRY_RUN] = BoolGetDatum(mode.dry_run),
+		[MODE_WORKER_PID] = Int32GetDatum(worker_pid),
+	};
+	bool nulls[MODE_COLUMNS] = {[MODE_WORKER_PID] = worker_pid == 0};
 
 	PG_RETURN_DATUM(HeapTupleGetDatum(heap_form_tuple(tupdesc, values, nulls)));
 }

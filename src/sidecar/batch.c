@@ -145,14 +145,14 @@ batch_write(BatchPage *page)
 }
 
 /* Pages that are about to be written together */
-typedef struct Group
+typedef struct PageGroup
 {
 	int npages;
 	BatchPage *pages[SIDECAR_MAX_PAGES];
-} Group;
+} PageGroup;
 
 static void
-group_write(Group *group)
+group_write(PageGroup *group)
 {
 	PageChanges changes[SIDECAR_MAX_PAGES];
 
@@ -168,7 +168,7 @@ group_write(Group *group)
 
 /* A record names a relation only once for pages of it that are next to each other. */
 static void
-group_add(Group *group, BatchPage *page)
+group_add(PageGroup *group, BatchPage *page)
 {
 	int at = group->npages;
 
@@ -189,7 +189,7 @@ group_add(Group *group, BatchPage *page)
 static void
 write_oldest(int most, bool only_moved_past, const BatchPage *keep)
 {
-	Group group;
+	PageGroup group;
 	dlist_mutable_iter iter;
 
 	group.npages = 0;
@@ -312,7 +312,7 @@ batch_add_change(BatchPage *page, Change change)
 static void
 write_pages_unfit_for_stall(void)
 {
-	Group group;
+	PageGroup group;
 
 	group.npages = 0;
 	for (dlist_node *link = pages_by_age.head.prev; link != &pages_by_age.head;)
@@ -335,7 +335,7 @@ write_pages_unfit_for_stall(void)
 void
 batch_trim(void)
 {
-	if (position.depth == 0 || committing)
+	if (!in_statement() || committing)
 		batch_flush();
 	else if (stall_is_possible())
 		write_pages_unfit_for_stall();
@@ -382,7 +382,7 @@ batch_flush(void)
 void
 batch_end_statement(bool no_older_snapshot)
 {
-	Assert(batch.npages > 0 && position.depth == 0);
+	Assert(batch.npages > 0 && !in_statement());
 	assert_invariants();
 
 	if (no_older_snapshot && level_of_transaction() == LEVEL_MINIMAL)

@@ -25,6 +25,7 @@
 #include "compat.h"
 #include "sidecar/batch.h"
 #include "sidecar/capture.h"
+#include "sidecar/command.h"
 #include "sidecar/level.h"
 #include "sidecar/pins.h"
 #include "sidecar/row_wait.h"
@@ -88,6 +89,7 @@ capture_insert(Relation rel, TupleTableSlot *slot, CommandId cid, int options,
 	/* Table synchronization is one command for all its rows. */
 	bool captured = bistate ? is_command_captured(rel, cid) : is_change_captured(rel, SIDECAR_INSERT, cid);
 
+	command_before_change(rel, cid);
 	heap.tuple_insert(rel, slot, cid, options, bistate);
 	if (captured)
 	{
@@ -103,6 +105,8 @@ capture_multi_insert(Relation rel, TupleTableSlot **slots, int nslots, CommandId
 	bool captured = is_command_captured(rel, cid);
 	int count;
 
+	if (nslots > 0)
+		command_before_change(rel, cid);
 	heap.multi_insert(rel, slots, nslots, cid, options, bistate);
 	if (!captured)
 		return;
@@ -139,6 +143,7 @@ capture_insert_speculative(Relation rel, TupleTableSlot *slot, CommandId cid, in
 	HeapTupleHeader tuple;
 	Buffer buffer;
 
+	command_before_change(rel, cid);
 	heap.tuple_insert_speculative(rel, slot, cid, options, bistate, token);
 	if (!captured)
 		return;
@@ -183,6 +188,7 @@ before_old_tuple(Relation rel, ItemPointer tid, SidecarOp op, CommandId cid)
 	BlockNumber block = ItemPointerGetBlockNumber(tid);
 	BatchPage *page = batch_recent(rel, block, false);
 
+	command_before_change(rel, cid);
 	if (unlikely(page == NULL))
 	{
 		if (!is_change_captured(rel, op, cid))
@@ -275,7 +281,7 @@ note_lock(Relation rel, TupleTableSlot *slot)
 
 	/* Only a tuple's inserter and its updater read t_cid. */
 	if (!being_updated && level_of_transaction() == LEVEL_MINIMAL &&
-		(!inserted_by_us || (position.depth == 0 && scope_is_plain_apply(rel, SIDECAR_LOCK))))
+		(!inserted_by_us || (!in_statement() && scope_is_plain_apply(rel, SIDECAR_LOCK))))
 		return;
 
 	page = find_or_pin(rel, BufferGetBlockNumber(buffer), false);
@@ -330,7 +336,16 @@ static void
 capture_truncate(Relation rel)
 {
 	batch_flush();
+	command_before_truncate(rel);
 	heap.relation_nontransactional_truncate(rel);
+}
+
+static void
+capture_new_file(Relation rel, const RelFileLocator *locator, char persistence,
+				 TransactionId *freeze_xid, MultiXactId *min_multi)
+{
+	command_before_truncate(rel);
+	heap.relation_set_new_filelocator(rel, locator, persistence, freeze_xid, min_multi);
 }
 
 /* Returns NULL, or why the callbacks could not be replaced. */
@@ -349,6 +364,7 @@ capture_init(void)
 	wrapped.tuple_update = capture_update;
 	wrapped.tuple_lock = capture_lock;
 	wrapped.relation_nontransactional_truncate = capture_truncate;
+	wrapped.relation_set_new_filelocator = capture_new_file;
 
 	return overwrite_constant(routine, &wrapped, sizeof(wrapped));
 }

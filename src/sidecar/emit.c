@@ -24,6 +24,7 @@
 #include "storage/bufmgr.h"
 
 #include "common/stats.h"
+#include "compat.h"
 #include "sidecar/emit.h"
 #include "sidecar/horizon.h"
 #include "sidecar/level.h"
@@ -47,6 +48,36 @@ void
 emit_reserve_many_pages(void)
 {
 	XLogEnsureRecordSpace(SIDECAR_MAX_PAGES - 1, SIDECAR_MAX_PAGES);
+}
+
+/* For a dry run: count a record with so many bytes after the header that the server gives it. */
+void
+emit_count_unwritten(int length)
+{
+	int top_xid = IsSubxactTopXidLogPending() ? 1 + sizeof(TransactionId) : 0;
+
+	stats_add(STATS_DRY_RUN_BYTES, MAXALIGN(SizeOfXLogRecord + top_xid + length));
+}
+
+static void
+count_record(const Record *record)
+{
+	int length = record->starts[record->nblocks] - (record->nblocks > 1 ? 0 : 1);
+	RelFileLocator previous = {0};
+
+	for (int i = 0; i < record->nblocks; i++)
+	{
+		RelFileLocator locator;
+		ForkNumber fork;
+		BlockNumber block;
+
+		BufferGetTag(record->buffers[i], &locator, &fork, &block);
+		length += SizeOfXLogRecordBlockHeader + sizeof(block);
+		if (!RelFileLocatorEquals(locator, previous))
+			length += sizeof(locator);
+		previous = locator;
+	}
+	emit_count_unwritten(length);
 }
 
 static void
@@ -82,7 +113,10 @@ insert_record(Record *record)
 static void
 finish_record(Record *record)
 {
-	insert_record(record);
+	if (unlikely(mode_of_transaction()->dry_run))
+		count_record(record);
+	else
+		insert_record(record);
 	for (int i = 0; i < record->nblocks; i++)
 		LockBuffer(record->buffers[i], BUFFER_LOCK_UNLOCK);
 	record->nblocks = record->ntuples = 0;

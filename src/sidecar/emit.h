@@ -29,6 +29,7 @@ typedef struct PageChanges
 	const Change *changes;
 } PageChanges;
 
+extern void emit_count_unwritten(int length);
 extern void emit_reserve_many_pages(void);
 extern void emit_sidecars(const PageChanges *pages, int npages);
 

@@ -1,17 +1,17 @@
 /*-------------------------------------------------------------------------
  *
  * horizon.c
- *	  How far into the WAL sidecars reach, and who may still write more.
+ *	  How far into the WAL our records reach, and who may still write more.
  *
  * An operator removes the library on the strength of this, so "nobody is
  * capturing, and nobody will" has to be exact.  A backend's own copy of
- * remote_wal.level is not enough: a procedure that runs for hours starts one
- * transaction after another and never reloads.  The level in force is therefore
+ * the settings is not enough: a procedure that runs for hours starts one
+ * transaction after another and never reloads.  The mode in force is therefore
  * the postmaster's, kept in shared memory.
  *
- * There are no locks.  A writer raises its flag and then reads the level; a
- * reader reads the level and then the flags.  Either the reader sees the flag,
- * or the writer sees that the level is off.
+ * There are no locks.  A writer raises its flag and then reads the mode; a
+ * reader reads the mode and then the flags.  Either the reader sees the flag,
+ * or the writer sees that capturing is off.
  *
  *-------------------------------------------------------------------------
  */
@@ -21,6 +21,7 @@
 #include "common/controldata_utils.h"
 #include "miscadmin.h"
 #include "port/atomics.h"
+#include "postmaster/interrupt.h"
 
 #include "common/shmem.h"
 #include "compat.h"
@@ -38,39 +39,54 @@ typedef union BackendHorizon
 
 typedef struct SharedHorizon
 {
-	pg_atomic_uint32 level;
+	pg_atomic_uint32 mode;
 	XLogRecPtr start_checkpoint; /* the last checkpoint before this start */
 	char pad[PG_CACHE_LINE_SIZE];
 	BackendHorizon backends[FLEXIBLE_ARRAY_MEMBER];
 } SharedHorizon;
 
 static SharedHorizon *shared;
-static SidecarLevel configured_level;
+static CaptureMode configured;
 
 /* Called in every process that reloads; only the postmaster's call counts. */
 void
-horizon_set_level(SidecarLevel level)
+horizon_set_mode(CaptureMode mode)
 {
-	configured_level = level;
+	configured = mode;
 	if (shared && !IsUnderPostmaster)
-		pg_atomic_write_u32(&shared->level, level);
+		pg_atomic_write_u32(&shared->mode, mode.word);
 }
 
-/* Returns the level in force.  Unless it is off, call horizon_end_capture(). */
-SidecarLevel
+CaptureMode
+horizon_mode(void)
+{
+	return (CaptureMode){.word = pg_atomic_read_u32(&shared->mode)};
+}
+
+/* Returns the mode in force.  If that captures, call horizon_end_capture(). */
+CaptureMode
 horizon_begin_capture(void)
 {
-	SidecarLevel level;
+	CaptureMode mode = horizon_mode();
 
-	if (pg_atomic_read_u32(&shared->level) == LEVEL_OFF)
-		return LEVEL_OFF;
+	if (!mode_captures(mode))
+		return mode;
 
 	pg_atomic_write_u32(&shared->backends[MyProcNumber].own.capturing, 1);
 	pg_memory_barrier();
-	level = pg_atomic_read_u32(&shared->level);
-	if (level == LEVEL_OFF)
+	mode = horizon_mode();
+
+	/*
+	 * The postmaster takes in a reload one setting at a time, and signals us when it
+	 * has them all.  A dry run must not write for real in between.
+	 */
+	if (unlikely(mode.word != configured.word) && !ConfigReloadPending &&
+		(configured.dry_run || !mode_captures(configured)))
+		mode = configured;
+
+	if (!mode_captures(mode))
 		horizon_end_capture();
-	return level;
+	return mode;
 }
 
 void
@@ -90,7 +106,7 @@ horizon_end_capture(void)
 Horizon
 horizon_read(void)
 {
-	Horizon horizon = {.level = pg_atomic_read_u32(&shared->level)};
+	Horizon horizon = {.mode = horizon_mode()};
 
 	/* Any WAL from before this start may hold sidecars. */
 	horizon.lsn = GetXLogReplayRecPtr(NULL);
@@ -130,7 +146,7 @@ horizon_attach(void *memory, bool found)
 	shared->start_checkpoint = control->checkPoint;
 	pfree(control);
 
-	pg_atomic_init_u32(&shared->level, configured_level);
+	pg_atomic_init_u32(&shared->mode, configured.word);
 	for (int i = 0; i < MaxBackends; i++)
 	{
 		pg_atomic_init_u64(&shared->backends[i].own.lsn, InvalidXLogRecPtr);

@@ -1,20 +1,23 @@
 /*-------------------------------------------------------------------------
  *
  * level.c
- *	  remote_wal.level, and the level of the current transaction.
+ *	  The settings that say what is written, and their values for this transaction.
  *
- * The setting is cluster-wide on purpose.  Replaying a row lock erases t_cid, so
+ * They are cluster-wide on purpose.  Replaying a row lock erases t_cid, so
  * a session that opted out would damage the rows of one that had not.
  *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
 
+#include "commands/dbcommands.h"
 #include "fmgr.h"
+#include "miscadmin.h"
 #include "utils/guc.h"
 #include "utils/memutils.h"
 
 #include "common/extension.h"
+#include "common/once.h"
 #include "compat.h"
 #include "sidecar/level.h"
 
@@ -28,34 +31,57 @@ static const struct config_enum_entry level_options[] = {
 };
 
 static int level_setting;
+static bool log_commands_setting;
+static bool dry_run_setting;
+
+/* The three together.  An assign hook runs before its variable is set. */
+static CaptureMode settings;
+
 static const char *capture_refusal;
 
 TransactionLevel transaction_level;
 
 SQL_FUNCTION(remote_wal_check_platform);
 
+static pg_noinline void
+refuse_commands(void)
+{
+	transaction_level.mode.log_commands = false;
+	if (!mode_captures(transaction_level.mode))
+		horizon_end_capture();
+
+	if (once_in_database())
+		ereport(LOG,
+				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				 errmsg("\"remote_wal.log_commands\" has no effect in database \"%s\"", get_database_name(MyDatabaseId)),
+				 errdetail("Its remote_wal extension is at version 0.1.0."),
+				 errhint("When every standby has the new library, run ALTER EXTENSION remote_wal UPDATE there.")));
+}
+
 void
 level_fix(void)
 {
 	ExtensionVersion version = extension_version();
 
-	transaction_level.level = version != EXTENSION_ABSENT ? horizon_begin_capture() : LEVEL_OFF;
+	transaction_level.mode = version != EXTENSION_ABSENT ? horizon_begin_capture() : (CaptureMode){.word = 0};
 	transaction_level.many_pages = version >= EXTENSION_0_2_0;
 	transaction_level.is_fixed = true;
+	if (unlikely(transaction_level.mode.log_commands) && version < EXTENSION_0_2_0)
+		refuse_commands();
 }
 
 void
 level_end_transaction(void)
 {
-	if (transaction_level.is_fixed && transaction_level.level != LEVEL_OFF)
+	if (transaction_level.is_fixed && mode_captures(transaction_level.mode))
 		horizon_end_capture();
 	transaction_level.is_fixed = false;
 }
 
 static bool
-check_level(int *newval, void **extra, GucSource source)
+check_capture(bool wanted)
 {
-	if (*newval == LEVEL_OFF || capture_refusal == NULL)
+	if (!wanted || capture_refusal == NULL)
 		return true;
 
 	GUC_check_errcode(ERRCODE_FEATURE_NOT_SUPPORTED);
@@ -63,10 +89,37 @@ check_level(int *newval, void **extra, GucSource source)
 	return false;
 }
 
+static bool
+check_level(int *newval, void **extra, GucSource source)
+{
+	return check_capture(*newval != LEVEL_OFF);
+}
+
+static bool
+check_log_commands(bool *newval, void **extra, GucSource source)
+{
+	return check_capture(*newval);
+}
+
 static void
 assign_level(int newval, void *extra)
 {
-	horizon_set_level(newval);
+	settings.level = newval;
+	horizon_set_mode(settings);
+}
+
+static void
+assign_log_commands(bool newval, void *extra)
+{
+	settings.log_commands = newval;
+	horizon_set_mode(settings);
+}
+
+static void
+assign_dry_run(bool newval, void *extra)
+{
+	settings.dry_run = newval;
+	horizon_set_mode(settings);
 }
 
 static void
@@ -102,4 +155,13 @@ level_init(const char *refusal)
 							 &level_setting, level_setting,
 							 level_options, PGC_SIGHUP, 0,
 							 check_level, assign_level, NULL);
+	DefineCustomBoolVariable("remote_wal.log_commands",
+							 "Logs which command and statement made each row change.",
+							 "Applies to databases that have the extension.",
+							 &log_commands_setting, false, PGC_SIGHUP, 0,
+							 check_log_commands, assign_log_commands, NULL);
+	DefineCustomBoolVariable("remote_wal.dry_run",
+							 "Counts the bytes of sidecar and command records instead of writing them.",
+							 NULL, &dry_run_setting, false, PGC_SIGHUP, 0,
+							 NULL, assign_dry_run, NULL);
 }

@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * level.h
- *	  remote_wal.level, and the level of the current transaction.
+ *	  The settings that say what is written, and their values for this transaction.
  *
  *-------------------------------------------------------------------------
  */
@@ -13,9 +13,9 @@
 /* Private to level.c and the inline functions below */
 typedef struct TransactionLevel
 {
+	CaptureMode mode;
 	bool is_fixed;
 	bool many_pages;
-	SidecarLevel level;
 } TransactionLevel;
 
 extern TransactionLevel transaction_level;
@@ -25,12 +25,24 @@ extern void level_fix(void);
 extern void level_end_transaction(void);
 
 /* The first call in a transaction decides, and may read the catalogs. */
-static inline SidecarLevel
-level_of_transaction(void)
+static inline const CaptureMode *
+mode_of_transaction(void)
 {
 	if (unlikely(!transaction_level.is_fixed))
 		level_fix();
-	return transaction_level.level;
+	return &transaction_level.mode;
+}
+
+static inline bool
+level_is_fixed(void)
+{
+	return transaction_level.is_fixed;
+}
+
+static inline SidecarLevel
+level_of_transaction(void)
+{
+	return mode_of_transaction()->level;
 }
 
 /* May a record name several pages?  A standby with 0.1.0 would stop at one. */

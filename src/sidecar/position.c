@@ -10,3 +10,48 @@
 #include "sidecar/position.h"
 
 Position position;
+
+/*
+ * Is this only the way that EXECUTE, EXPLAIN or the like does its work?  A function
+ * that it calls would have added an error context.  REFRESH adds one by using SPI.
+ */
+static bool
+is_part_of_outer(const Frame *frame)
+{
+	return frame->outer->statement->utilityStmt &&
+		   (frame->context == frame->outer->context || frame_is_utility(frame->outer, T_RefreshMatViewStmt));
+}
+
+static uint64
+query_id_of(const Frame *frame)
+{
+	/* For these two it is not the inner query that writes. */
+	while (frame->outer && is_part_of_outer(frame) &&
+		   (frame->query_id == 0 || frame_is_utility(frame->outer, T_CreateTableAsStmt) ||
+			frame_is_utility(frame->outer, T_RefreshMatViewStmt)))
+		frame = frame->outer;
+	return frame->query_id;
+}
+
+/*
+ * What runs between two statements of the client's, as deferred triggers do, counts
+ * as one outermost statement, which is not itself seen.
+ */
+Attribution
+position_attribution(void)
+{
+	Attribution result = {.outermost = 2 * position.client_statements + 1};
+	const Frame *frame = position.frame;
+
+	if (frame == NULL)
+		return result;
+
+	result.query_id = query_id_of(frame);
+	for (; frame->outer; frame = frame->outer)
+		result.depth += !is_part_of_outer(frame);
+	if (frame->from_client)
+		result.outermost--;
+	else
+		result.depth++;
+	return result;
+}

@@ -76,15 +76,6 @@ encode_short(const SidecarRun *runs, int nruns, uint32 *word, uint8 *opcode)
 }
 
 static uint8 *
-put_number(uint8 *out, uint32 value)
-{
-	for (; value >= 0x80; value >>= 7)
-		*out++ = (uint8) (value | 0x80);
-	*out++ = (uint8) value;
-	return out;
-}
-
-static uint8 *
 put_run(uint8 *out, const SidecarRun *run, SidecarRun *previous)
 {
 	uint8 *tag = out++;
@@ -134,9 +125,7 @@ sidecar_encode(FullTransactionId top_xid, TransactionId record_xid,
 	if (distance == 0 && FITS(epoch, EPOCH_BITS) &&
 		encode_short(runs, nruns, &word, opcode))
 	{
-		word |= epoch << EPOCH_SHIFT;
-		for (int i = 0; i < SHORT_PAYLOAD; i++)
-			payload[i] = (uint8) (word >> (8 * i));
+		put_bytes(payload, word | epoch << EPOCH_SHIFT, SHORT_PAYLOAD);
 		return SHORT_PAYLOAD;
 	}
 
@@ -148,42 +137,12 @@ sidecar_encode(FullTransactionId top_xid, TransactionId record_xid,
 	return (int) (out - payload);
 }
 
-/* The first fault found is the one reported. */
-static void
-reject(SidecarDecoder *decoder, const char *why)
-{
-	if (decoder->error == NULL)
-		decoder->error = why;
-}
-
-static uint32
-get_number(SidecarDecoder *decoder)
-{
-	uint32 value = 0;
-
-	for (int shift = 0; decoder->next < decoder->end; shift += 7)
-	{
-		uint32 byte = *decoder->next++;
-
-		if (shift == 28 && byte > 0x0F)
-		{
-			reject(decoder, "a number exceeds 32 bits");
-			return 0;
-		}
-		value |= (byte & 0x7F) << shift;
-		if (byte < 0x80)
-			return value;
-	}
-	reject(decoder, "the payload ends early");
-	return 0;
-}
-
 static void
 set_offsets(SidecarDecoder *decoder, SidecarRun *run, uint32 offset, uint32 count)
 {
 	if (offset < FirstOffsetNumber || count < 1 ||
 		(uint64) offset + count - 1 > (uint64) MaxHeapTuplesPerPage)
-		reject(decoder, "a tuple offset is out of range");
+		payload_reject(&decoder->payload, "a tuple offset is out of range");
 	run->offset = (OffsetNumber) offset;
 	run->count = (uint16) count;
 }
@@ -203,15 +162,14 @@ push_short_run(SidecarDecoder *decoder, SidecarOp op, uint32 offset, CommandId c
 static uint32
 decode_short(SidecarDecoder *decoder, uint8 opcode)
 {
-	uint32 word = 0;
+	uint32 word;
 
-	if (decoder->end - decoder->next != SHORT_PAYLOAD)
+	if (decoder->payload.end - decoder->payload.next != SHORT_PAYLOAD)
 	{
-		reject(decoder, "a short form's payload is not 4 bytes long");
+		payload_reject(&decoder->payload, "a short form's payload is not 4 bytes long");
 		return 0;
 	}
-	for (int i = 0; i < SHORT_PAYLOAD; i++)
-		word |= (uint32) *decoder->next++ << (8 * i);
+	word = (uint32) get_bytes(&decoder->payload, SHORT_PAYLOAD);
 
 	if (opcode == XLOG_SIDECAR_UPDATE)
 	{
@@ -228,7 +186,7 @@ decode_short(SidecarDecoder *decoder, uint8 opcode)
 
 /*
  * Start on a payload.  Call sidecar_decode_next() until it returns false, and
- * then look at decoder->error.
+ * then look at decoder->payload.error.
  */
 void
 sidecar_decode_begin(SidecarDecoder *decoder, uint8 opcode,
@@ -237,25 +195,25 @@ sidecar_decode_begin(SidecarDecoder *decoder, uint8 opcode,
 	TransactionId top_xid = record_xid;
 	uint32 epoch = 0;
 
-	*decoder = (SidecarDecoder){.next = payload, .end = payload + length};
+	*decoder = (SidecarDecoder){.payload = {payload, payload + length}};
 
 	if (opcode == XLOG_SIDECAR_PAGES && length > 0)
-		opcode = *decoder->next++;
+		opcode = *decoder->payload.next++;
 
 	if (opcode == XLOG_SIDECAR_RUNS)
 	{
-		epoch = get_number(decoder);
-		top_xid -= get_number(decoder);
-		if (decoder->next == decoder->end)
-			reject(decoder, "it names no tuple");
+		epoch = get_number(&decoder->payload);
+		top_xid -= get_number(&decoder->payload);
+		if (decoder->payload.next == decoder->payload.end)
+			payload_reject(&decoder->payload, "it names no tuple");
 	}
 	else if (opcode <= XLOG_SIDECAR_UPDATE && (opcode & XLR_INFO_MASK) == 0)
 		epoch = decode_short(decoder, opcode);
 	else
-		reject(decoder, "its opcode is unknown to this version of remote_wal");
+		payload_reject(&decoder->payload, "its opcode is unknown to this version of remote_wal");
 
 	if (!TransactionIdIsNormal(top_xid))
-		reject(decoder, "its transaction id is not valid");
+		payload_reject(&decoder->payload, "its transaction id is not valid");
 	decoder->top_xid = FullTransactionIdFromEpochAndXid(epoch, top_xid);
 }
 
@@ -273,7 +231,7 @@ sidecar_decode_block(SidecarDecoder *decoder, XLogReaderState *record, int block
 							 (const uint8 *) block->data, block->data_len);
 	else
 		*decoder = (SidecarDecoder){
-			.error = many ? "it does not hold data for each of 1 to 32 heap blocks" : "it does not hold data for exactly one heap block",
+			.payload.error = many ? "it does not hold data for each of 1 to 32 heap blocks" : "it does not hold data for exactly one heap block",
 		};
 }
 
@@ -284,32 +242,32 @@ sidecar_decode_next(SidecarDecoder *decoder, SidecarRun *run)
 	uint32 offset;
 	uint8 tag;
 
-	if (decoder->error)
+	if (decoder->payload.error)
 		return false;
 	if (decoder->nready > 0)
 	{
 		*run = decoder->ready[--decoder->nready];
 		return true;
 	}
-	if (decoder->next == decoder->end)
+	if (decoder->payload.next == decoder->payload.end)
 		return false;
 
-	tag = *decoder->next++;
+	tag = *decoder->payload.next++;
 	run->op = tag & TAG_OP_MASK;
 	run->combo = (tag & TAG_COMBO) != 0;
 	if (run->op >= SIDECAR_OPS)
-		reject(decoder, "an operation is unknown");
+		payload_reject(&decoder->payload, "an operation is unknown");
 
-	offset = get_number(decoder);
-	set_offsets(decoder, run, offset, (tag & TAG_HAS_COUNT) ? get_number(decoder) : 1);
+	offset = get_number(&decoder->payload);
+	set_offsets(decoder, run, offset, (tag & TAG_HAS_COUNT) ? get_number(&decoder->payload) : 1);
 	if (tag & TAG_HAS_SUBXACT)
-		previous->subxact = get_number(decoder);
+		previous->subxact = get_number(&decoder->payload);
 	if (tag & TAG_HAS_COMMAND_ID)
-		previous->command_id = get_number(decoder);
+		previous->command_id = get_number(&decoder->payload);
 
 	run->subxact = previous->subxact;
 	run->command_id = run->op == SIDECAR_LOCK ? InvalidCommandId : previous->command_id;
-	run->t_cid = (tag & TAG_HAS_T_CID) ? get_number(decoder) : previous->command_id;
+	run->t_cid = (tag & TAG_HAS_T_CID) ? get_number(&decoder->payload) : previous->command_id;
 
-	return decoder->error == NULL;
+	return decoder->payload.error == NULL;
 }

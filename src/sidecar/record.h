@@ -18,6 +18,8 @@
 #include "access/transam.h"
 #include "access/xlogreader.h"
 
+#include "sidecar/payload.h"
+
 #ifndef REMOTE_WAL_RMGR_ID
 #define REMOTE_WAL_RMGR_ID 231
 #endif
@@ -46,6 +48,7 @@ typedef enum SidecarOp
 #define XLOG_SIDECAR_RUNS 0x60
 /* The only one with several blocks.  Each has one of the opcodes above, and its payload. */
 #define XLOG_SIDECAR_PAGES 0x70
+/* 0x80 and 0x90 are in command_record.h. */
 
 #define SIDECAR_MAX_PAGES 32
 
@@ -67,11 +70,9 @@ typedef struct SidecarRun
 typedef struct SidecarDecoder
 {
 	FullTransactionId top_xid;
-	const char *error; /* NULL, or why the record is malformed */
+	Payload payload;
 
 	/* private */
-	const uint8 *next;
-	const uint8 *end;
 	SidecarRun previous;
 	SidecarRun ready[2]; /* a short form's runs, last first */
 	int nready;

@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * rmgr.c
- *	  The resource manager for sidecar records: redo, describe, mask, decode.
+ *	  The resource manager for our records: redo, describe and mask.
  *
  *-------------------------------------------------------------------------
  */
@@ -12,6 +12,8 @@
 #include "access/xlogutils.h"
 #include "storage/bufmgr.h"
 
+#include "sidecar/command_record.h"
+#include "sidecar/decode.h"
 #include "sidecar/record.h"
 #include "sidecar/rmgr.h"
 #include "sidecar/tuple.h"
@@ -41,7 +43,7 @@ redo_block(XLogReaderState *record, int block_id)
 	bool needs_redo;
 
 	sidecar_decode_block(&decoder, record, block_id);
-	needs_redo = !decoder.error && XLogReadBufferForRedo(record, block_id, &buffer) == BLK_NEEDS_REDO;
+	needs_redo = !decoder.payload.error && XLogReadBufferForRedo(record, block_id, &buffer) == BLK_NEEDS_REDO;
 
 	/* To the end in any case: a malformed record is refused whatever state the page is in. */
 	while (sidecar_decode_next(&decoder, &run))
@@ -49,8 +51,8 @@ redo_block(XLogReaderState *record, int block_id)
 		if (needs_redo)
 			apply_run(BufferGetPage(buffer), &run);
 	}
-	if (decoder.error)
-		elog(PANIC, "remote_wal redo: cannot replay sidecar record: %s", decoder.error);
+	if (decoder.payload.error)
+		elog(PANIC, "remote_wal redo: cannot replay sidecar record: %s", decoder.payload.error);
 
 	if (needs_redo)
 	{
@@ -61,9 +63,25 @@ redo_block(XLogReaderState *record, int block_id)
 		UnlockReleaseBuffer(buffer);
 }
 
+/* A command record changes nothing. */
 static void
-sidecar_redo(XLogReaderState *record)
+redo_command(XLogReaderState *record)
 {
+	CommandRecord command;
+	const char *error = command_decode_record(&command, record);
+
+	if (error)
+		elog(PANIC, "remote_wal redo: cannot replay command record: %s", error);
+}
+
+static void
+redo_record(XLogReaderState *record)
+{
+	if (is_command_record(record))
+	{
+		redo_command(record);
+		return;
+	}
 	for (int block_id = 0; block_id < sidecar_block_count(record); block_id++)
 		redo_block(record, block_id);
 }
@@ -90,13 +108,36 @@ describe_block(StringInfo buf, XLogReaderState *record, int block_id)
 		if (run.combo || run.t_cid != run.command_id)
 			appendStringInfo(buf, " %s %u", run.combo ? "combo" : "t_cid", run.t_cid);
 	}
-	if (decoder.error)
-		appendStringInfo(buf, "; malformed: %s", decoder.error);
+	if (decoder.payload.error)
+		appendStringInfo(buf, "; malformed: %s", decoder.payload.error);
 }
 
 static void
-sidecar_desc(StringInfo buf, XLogReaderState *record)
+describe_command(StringInfo buf, XLogReaderState *record)
 {
+	CommandRecord command;
+	const char *error = command_decode_record(&command, record);
+
+	if (error)
+	{
+		appendStringInfo(buf, "malformed: %s", error);
+		return;
+	}
+	appendStringInfo(buf, "top_xid " UINT64_FORMAT "; db %u cid %u statement %u depth %u",
+					 U64FromFullTransactionId(command.top_xid), command.database,
+					 command.command_id, command.statement, command.depth);
+	if (command.query_id != 0)
+		appendStringInfo(buf, " query_id " INT64_FORMAT, (int64) command.query_id);
+}
+
+static void
+describe_record(StringInfo buf, XLogReaderState *record)
+{
+	if (is_command_record(record))
+	{
+		describe_command(buf, record);
+		return;
+	}
 	for (int block_id = 0; block_id < sidecar_block_count(record); block_id++)
 	{
 		if ((XLogRecGetInfo(record) & XLR_RMGR_INFO_MASK) == XLOG_SIDECAR_PAGES)
@@ -106,7 +147,7 @@ sidecar_desc(StringInfo buf, XLogReaderState *record)
 }
 
 static const char *
-sidecar_identify(uint8 info)
+identify_record(uint8 info)
 {
 	switch (info & XLR_RMGR_INFO_MASK)
 	{
@@ -126,19 +167,13 @@ sidecar_identify(uint8 info)
 			return "RUNS";
 		case XLOG_SIDECAR_PAGES:
 			return "PAGES";
+		case XLOG_COMMAND:
+			return "COMMAND";
+		case XLOG_COMMAND_QUERY:
+			return "COMMAND_QUERY";
 		default:
 			return NULL;
 	}
-}
-
-/*
- * Without this callback, logical decoding would take note of the record's XID.
- * A sidecar can follow the abort record of the subtransaction in its header,
- * which would come back to life as a transaction that never ends.
- */
-static void
-sidecar_logical_decode(struct LogicalDecodingContext *ctx, struct XLogRecordBuffer *buf)
-{
 }
 
 void
@@ -146,11 +181,11 @@ rmgr_init(void)
 {
 	static RmgrData rmgr = {
 		.rm_name = "remote_wal",
-		.rm_redo = sidecar_redo,
-		.rm_desc = sidecar_desc,
-		.rm_identify = sidecar_identify,
+		.rm_redo = redo_record,
+		.rm_desc = describe_record,
+		.rm_identify = identify_record,
 		.rm_mask = heap_mask,
-		.rm_decode = sidecar_logical_decode,
+		.rm_decode = decode_record,
 	};
 
 	RegisterCustomRmgr(REMOTE_WAL_RMGR_ID, &rmgr);

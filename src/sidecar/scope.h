@@ -17,9 +17,15 @@
 extern bool scope_is_plain_apply(Relation rel, SidecarOp op);
 
 static inline bool
+is_logged_table(Relation rel)
+{
+	return RelationNeedsWAL(rel) && !IsCatalogRelation(rel);
+}
+
+static inline bool
 is_captured(Relation rel)
 {
-	return level_of_transaction() != LEVEL_OFF && RelationNeedsWAL(rel) && !IsCatalogRelation(rel);
+	return level_of_transaction() != LEVEL_OFF && is_logged_table(rel);
 }
 
 /*
@@ -38,7 +44,7 @@ static inline bool
 is_change_captured(Relation rel, SidecarOp op, CommandId cid)
 {
 	return is_command_captured(rel, cid) &&
-		   (likely(position.depth > 0) || !scope_is_plain_apply(rel, op));
+		   (likely(in_statement()) || !scope_is_plain_apply(rel, op));
 }
 
 #endif

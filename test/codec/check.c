@@ -28,7 +28,7 @@ check_decoded(SidecarDecoder *decoder, FullTransactionId top_xid, const SidecarR
 		if (decoded == nruns || !same_run(&run, &runs[decoded++]))
 			abort();
 	}
-	if (decoder->error || decoded != nruns || !FullTransactionIdEquals(decoder->top_xid, top_xid))
+	if (decoder->payload.error || decoded != nruns || !FullTransactionIdEquals(decoder->top_xid, top_xid))
 		abort();
 }
 
@@ -55,5 +55,23 @@ check_round_trip(FullTransactionId top_xid, TransactionId record_xid,
 	check_decoded(&decoder, top_xid, runs, nruns);
 
 	free(data);
+	return opcode;
+}
+
+/* The same for a command record */
+uint8
+check_command_round_trip(const CommandRecord *command)
+{
+	uint8 payload[COMMAND_MAX_PAYLOAD];
+	uint8 opcode;
+	int length = command_encode(command, payload, &opcode);
+	CommandRecord decoded;
+
+	if (command_decode(&decoded, opcode, XidFromFullTransactionId(command_xid(command)), payload, length) ||
+		!FullTransactionIdEquals(decoded.top_xid, command->top_xid) || decoded.subxact != command->subxact ||
+		decoded.database != command->database || decoded.command_id != command->command_id ||
+		decoded.statement != command->statement || decoded.depth != command->depth ||
+		decoded.query_id != command->query_id)
+		abort();
 	return opcode;
 }

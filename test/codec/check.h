@@ -8,9 +8,10 @@
 #ifndef REMOTE_WAL_CODEC_CHECK_H
 #define REMOTE_WAL_CODEC_CHECK_H
 
-#include "sidecar/record.h"
+#include "sidecar/command_record.h"
 
 extern uint8 check_round_trip(FullTransactionId top_xid, TransactionId record_xid,
 							  const SidecarRun *runs, int nruns);
+extern uint8 check_command_round_trip(const CommandRecord *command);
 
 #endif

@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * fuzz.c
- *	  libFuzzer target: any bytes are refused, or are runs that fit a heap page.
+ *	  libFuzzer target: any bytes are refused, or are a command, or runs that fit a heap page.
  *
  * An input is an opcode, the XID of the record's header, and a payload.
  *
@@ -22,13 +22,25 @@ LLVMFuzzerTestOneInput(const uint8 *data, size_t size)
 	TransactionId xid;
 	SidecarRun *runs;
 	int nruns = 0;
+	uint8 opcode;
 
 	if (size < HEADER_SIZE)
 		return 0;
 	memcpy(&xid, data + 1, sizeof(xid));
+	opcode = data[0] & XLR_RMGR_INFO_MASK;
+
+	if (opcode == XLOG_COMMAND || opcode == XLOG_COMMAND_QUERY)
+	{
+		CommandRecord command;
+
+		if (command_decode(&command, opcode, xid, data + HEADER_SIZE, size - HEADER_SIZE) == NULL)
+			check_command_round_trip(&command);
+		return 0;
+	}
+
 	runs = calloc(size, sizeof(SidecarRun));
 
-	sidecar_decode_begin(&decoder, data[0] & XLR_RMGR_INFO_MASK, xid,
+	sidecar_decode_begin(&decoder, opcode, xid,
 						 data + HEADER_SIZE, size - HEADER_SIZE);
 	while (sidecar_decode_next(&decoder, &runs[nruns]))
 	{
@@ -38,7 +50,7 @@ LLVMFuzzerTestOneInput(const uint8 *data, size_t size)
 			run->offset + run->count - 1 > MaxHeapTuplesPerPage)
 			abort();
 	}
-	if (decoder.error == NULL)
+	if (decoder.payload.error == NULL)
 		check_round_trip(decoder.top_xid, xid, runs, nruns);
 
 	free(runs);

@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * roundtrip.c
- *	  Random runs must decode to themselves.
+ *	  Random runs and commands must decode to themselves.
  *
  * usage: roundtrip SEED RECORDS
  *
@@ -77,6 +77,25 @@ try_one_record(void)
 							random_below(4) ? xid : xid + random_number(), runs, nruns);
 }
 
+static uint8
+try_one_command(void)
+{
+	CommandRecord command = {
+		.top_xid = FullTransactionIdFromEpochAndXid(random_number(), (uint32) mrand48() | FirstNormalTransactionId),
+		.subxact = random_number() & ~FirstNormalTransactionId,
+		.database = random_number(),
+		.command_id = random_number(),
+		.statement = random_number(),
+		.depth = random_number() / 2,
+		.query_id = random_below(2) ? (uint64) mrand48() << 32 | random_number() : 0,
+	};
+
+	if (random_below(2))
+		command.statement = command.command_id + 1;
+	command.statement = Max(command.statement, 1);
+	return check_command_round_trip(&command);
+}
+
 int
 main(int argc, char **argv)
 {
@@ -87,7 +106,7 @@ main(int argc, char **argv)
 
 	srand48(strtol(argv[1], NULL, 10));
 	for (long left = strtol(argv[2], NULL, 10); left > 0; left--)
-		counts[try_one_record() >> 4]++;
+		counts[(random_below(4) ? try_one_record() : try_one_command()) >> 4]++;
 
 	for (int i = 0; i < (int) lengthof(counts); i++)
 	{

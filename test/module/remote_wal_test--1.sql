@@ -33,3 +33,7 @@ AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
 -- Register the label provider "other" in this session.
 CREATE FUNCTION provide_labels() RETURNS void
 AS 'MODULE_PATHNAME' LANGUAGE C;
+
+-- Delete a row past the table access method.
+CREATE FUNCTION delete_directly(rel regclass, row_id tid) RETURNS void
+AS 'MODULE_PATHNAME' LANGUAGE C STRICT;

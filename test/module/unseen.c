@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "access/heapam.h"
 #include "access/xact.h"
 #include "commands/seclabel.h"
 #include "commands/sequence.h"
@@ -23,6 +24,7 @@ PG_FUNCTION_INFO_V1(nextval_in_trigger);
 PG_FUNCTION_INFO_V1(take_over_copy);
 PG_FUNCTION_INFO_V1(run_at_commit);
 PG_FUNCTION_INFO_V1(provide_labels);
+PG_FUNCTION_INFO_V1(delete_directly);
 
 static ProcessUtility_hook_type next_utility;
 static char *sql_at_commit;
@@ -93,5 +95,15 @@ Datum
 provide_labels(PG_FUNCTION_ARGS)
 {
 	register_label_provider("other", accept_label);
+	PG_RETURN_VOID();
+}
+
+Datum
+delete_directly(PG_FUNCTION_ARGS)
+{
+	Relation rel = table_open(PG_GETARG_OID(0), RowExclusiveLock);
+
+	simple_heap_delete(rel, (ItemPointer) PG_GETARG_POINTER(1));
+	table_close(rel, NoLock);
 	PG_RETURN_VOID();
 }

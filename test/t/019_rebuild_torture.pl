@@ -65,6 +65,7 @@ my $change = <<'EOF';
   DELETE FROM t WHERE owner = :client_id AND id > 20;
   \set total :total - :extra
   \set extra 0
+  \set many 0
 \elif :op = 5
   SAVEPOINT s;
   UPDATE t SET v = v + 1000 WHERE owner = :client_id AND id = :k;
@@ -80,10 +81,12 @@ my $change = <<'EOF';
   UPDATE t SET v = v + 1 WHERE owner = :client_id AND id <= 18 AND id % 2 = :k % 2;
   \set total :total + 9
 \elif :op = 10
-  INSERT INTO t SELECT :client_id, generate_series(21, 50), :k
-  ON CONFLICT (owner, id) DO UPDATE SET v = t.v + :k;
-  \set total :total + 30 * :k
-  \set extra :extra + 30 * :k
+  DELETE FROM t WHERE owner = :client_id AND id > 24;
+  INSERT INTO t SELECT :client_id, generate_series(25, 70), 0;
+  UPDATE t SET v = v + :k WHERE owner = :client_id AND id > 24;
+  \set total :total + 46 * :k - :many
+  \set extra :extra + 46 * :k - :many
+  \set many 46 * :k
 \else
   SELECT FROM t WHERE owner = :client_id AND id = :k FOR NO KEY UPDATE;
 \endif
@@ -125,8 +128,8 @@ for my $level (qw(off minimal remote))
 	run_pgbench(
 		$primary, '--no-vacuum',
 		"--client=$clients", "--random-seed=$seed",
-		'--define=total=0', '--define=extra=0',
-		"--file=$folder/client.sql", '--transactions=' . $wanted / $cursors_each / $clients);
+		(map { "--define=$_=0" } qw(total extra many)), "--file=$folder/client.sql",
+		'--transactions=' . $wanted / $cursors_each / $clients);
 	$storage->pump_nb;
 	unlike($output, qr/error/i, "$level: pages were rebuilt and vacuumed to the end");
 	$storage->kill_kill;

@@ -45,6 +45,17 @@ is(rows_from($padding), 0, 'a start in the padding after a WAL switch is no erro
 $reader->run('INSERT INTO t VALUES (1)');
 is(rows_from($padding), 1, '... and leads to the next segment');
 
+$start = insert_lsn($node);
+my $after_switch = $reader->run(
+	'INSERT INTO t VALUES (1); SELECT FROM pg_switch_wal(); SELECT pg_current_wal_insert_lsn()') =~
+  s/\s//gr;
+$reader->run('INSERT INTO t VALUES (1)');
+is( $reader->run(
+		"SELECT DISTINCT count(*) FROM generate_series(-50, 60) d, remote_wal.sidecars('$start', '$after_switch'::pg_lsn + d) GROUP BY d"
+	),
+	1,
+	"an end near a segment's first record gives what lies before it");
+
 # Every start and end near a page boundary, whether in a record or in a header
 
 $start = insert_lsn($node);

@@ -10,7 +10,7 @@ use Test::More;
 # 255 is the last epoch that the short forms hold.
 for my $epoch (0, 255, 2_000_000_000)
 {
-	my $node = new_primary("epoch_$epoch");
+	my $node = new_primary("epoch_$epoch", conf => 'remote_wal.log_commands = on');
 	sql($node, 'CREATE TABLE t (top xid8); VACUUM FREEZE');
 	$node->stop;
 
@@ -40,6 +40,9 @@ for my $epoch (0, 255, 2_000_000_000)
 			WHERE xid::text::int8 >> 32 > top_xid::text::int8 >> 32}),
 		2,
 		"subtransactions that began after epoch $epoch have the next one");
+	is( sql($node, "SELECT xid, top_xid, command_id FROM remote_wal.commands('$start')"),
+		sql($node, "SELECT xid, top_xid, command_id FROM remote_wal.sidecars('$start')"),
+		'command records have the same ids');
 	$node->stop;
 }
 

@@ -11,7 +11,7 @@ use Test::More;
 my $seed = $ENV{SEED} // 1;
 my ($opcodes) = run_command([ "$ENV{TESTDIR}/test/codec/roundtrip", $seed, 300_000 ]);
 is( join(q{ }, $opcodes =~ /^(\w+) /mg),
-	'00 10 20 30 40 50 60',
+	'00 10 20 30 40 50 60 80 90',
 	"random records of every form decode to themselves (seed $seed)");
 
 my $stored = decode_json(slurp_file("$ENV{TESTDIR}/test/data/records.json"));
@@ -74,6 +74,26 @@ is( description($start),
 	  . "blkref #2: top_xid $xid; delete off 40-41 cid 7 combo 1",
 	'each block of a record is described');
 
+for my $record (@{ $stored->{commands} })
+{
+	($start, $xid) = forge($record);
+	is_deeply(
+		decode_json(
+			sql($primary, qq{
+				SELECT to_json(c) FROM (
+					SELECT database::int8, command_id, statement, depth, query_id::text,
+						top_xid::text::int8 >> 32 AS epoch, top_xid::xid::text::int8 - $xid AS top_xid
+					FROM remote_wal.commands('$start') WHERE xid::xid = '$xid') c})),
+		$record->{command},
+		"stored bytes $record->{main_data} are read");
+}
+is( description($start),
+	'COMMAND_QUERY: top_xid '
+	  . ((300 << 32) + $xid - 2)
+	  . '; db 305419896 cid 4294967294 statement 200 depth 4 query_id -2',
+	'a command record is described');
+catch_up($primary, $standby);
+
 # The standby gets to the first of these only.
 forge({ opcode => '0x70', block_data => [ '00010a0000', '00010a00' ] }, 'true');
 wait_until('the standby stops', sub { !-e $standby->data_dir . '/postmaster.pid' });
@@ -87,8 +107,9 @@ for my $record (@{ $stored->{malformed} },
 	{ opcode => '0x70', block_data => [ ('00010a0000') x 33 ], why => '1 to 32 heap blocks' })
 {
 	($start) = forge($record);
-	my (undef, undef, $error) =
-	  $primary->psql('postgres', "SELECT FROM remote_wal.sidecars('$start')");
+	my (undef, undef, $error) = $primary->psql('postgres',
+		"SELECT FROM remote_wal.sidecars('$start') FULL JOIN remote_wal.commands('$start') ON true"
+	);
 
 	like(
 		$error . description($start),

@@ -62,6 +62,10 @@ like(
 	($node->psql('postgres', 'ALTER SYSTEM SET remote_wal.level = remote'))[2],
 	qr/ERROR: .*\n$refusal/,
 	'the level cannot be raised');
+like(
+	($node->psql('postgres', 'ALTER SYSTEM SET remote_wal.log_commands = on'))[2],
+	qr/ERROR: .*\n$refusal/,
+	'nor can commands be logged');
 
 my $start = insert_lsn($node);
 write_rows($node, 'uncaptured');

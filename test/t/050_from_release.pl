@@ -140,7 +140,8 @@ is(definitions(updated => "$old ALTER EXTENSION remote_wal UPDATE"),
 	$fresh, 'an updated database equals a fresh one');
 isnt(definitions(kept => $old), $fresh, 'control: one that is not updated does not');
 
-for my $function (qw(get_stats get_status get_sequence sidecars overhead))
+for my $function (
+	qw(get_stats get_status get_mode get_sequence sidecars overhead commands relation_overhead))
 {
 	my (undef, undef, $error) = $primary->psql(
 		'postgres', "BEGIN;

@@ -1,0 +1,64 @@
+/*-------------------------------------------------------------------------
+ *
+ * commands.c
+ *	  remote_wal.commands(): a row for each command record.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "funcapi.h"
+#include "utils/pg_lsn.h"
+#include "utils/xid8.h"
+
+#include "common/result.h"
+#include "inspect/listing.h"
+#include "inspect/reader.h"
+
+enum
+{
+	COL_START_LSN,
+	COL_END_LSN,
+	COL_XID,
+	COL_TOP_XID,
+	COL_DATABASE,
+	COL_COMMAND_ID,
+	COL_STATEMENT,
+	COL_DEPTH,
+	COL_QUERY_ID,
+	COLUMNS
+};
+
+SQL_FUNCTION(remote_wal_commands);
+
+static void
+list_record(XLogReaderState *record, void *arg)
+{
+	const ReturnSetInfo *result = arg;
+	Datum values[COLUMNS];
+	bool nulls[COLUMNS] = {0};
+	CommandRecord command;
+
+	if (XLogRecGetRmid(record) != REMOTE_WAL_RMGR_ID || !is_command_record(record))
+		return;
+	listing_check(record, command_decode_record(&command, record));
+
+	values[COL_START_LSN] = LSNGetDatum(record->ReadRecPtr);
+	values[COL_END_LSN] = LSNGetDatum(record->EndRecPtr);
+	values[COL_XID] = FullTransactionIdGetDatum(command_xid(&command));
+	values[COL_TOP_XID] = FullTransactionIdGetDatum(command.top_xid);
+	values[COL_DATABASE] = ObjectIdGetDatum(command.database);
+	values[COL_COMMAND_ID] = Int64GetDatum(command.command_id);
+	values[COL_STATEMENT] = Int64GetDatum(command.statement);
+	values[COL_DEPTH] = Int32GetDatum((int32) command.depth);
+	values[COL_QUERY_ID] = Int64GetDatum((int64) command.query_id);
+	nulls[COL_QUERY_ID] = command.query_id == 0;
+	tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
+}
+
+Datum
+remote_wal_commands(PG_FUNCTION_ARGS)
+{
+	reader_scan(fcinfo, list_record, result_set(fcinfo, COLUMNS));
+	PG_RETURN_VOID();
+}

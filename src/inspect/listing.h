@@ -1,0 +1,23 @@
+/*-------------------------------------------------------------------------
+ *
+ * listing.h
+ *	  What the functions that list records have in common.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef REMOTE_WAL_INSPECT_LISTING_H
+#define REMOTE_WAL_INSPECT_LISTING_H
+
+#include "compat.h"
+#include "sidecar/command_record.h"
+
+extern Oid listing_relation(const RelFileLocator *locator);
+extern void listing_check(const XLogReaderState *record, const char *error);
+
+static inline bool
+is_sidecar_record(const XLogReaderState *record)
+{
+	return XLogRecGetRmid(record) == REMOTE_WAL_RMGR_ID && !is_command_record(record);
+}
+
+#endif
