@@ -85,10 +85,10 @@ leave(const Frame *frame)
  * are its own.
  */
 static void
-outermost_returns(const Frame *frame, bool finished, int own_executors)
+outermost_returns(const char *source_text, bool finished, int own_executors)
 {
 	bool all_done = finished && position.live_executors == own_executors;
-	bool from_client = frame->from_client && ActivePortal->name[0] == '\0';
+	bool from_client = sent_by_client(source_text);
 
 	if (batch_size() > 0)
 		batch_end_statement(all_done && from_client);
@@ -156,11 +156,11 @@ statement_ExecutorRun(EXECUTOR_RUN_PARAMS)
 	if (may_fill_identity(queryDesc))
 		sync_after_writer(queryDesc->plannedstmt);
 	if (!in_statement() && !works_in_finish(queryDesc))
-		outermost_returns(&frame, count == 0 && ScanDirectionIsForward(direction), 1);
+		outermost_returns(queryDesc->sourceText, count == 0 && ScanDirectionIsForward(direction), 1);
 }
 
-static void
-finish_writing_statement(QueryDesc *queryDesc)
+static pg_noinline void
+finish_in_frame(QueryDesc *queryDesc)
 {
 	Frame frame;
 
@@ -179,17 +179,38 @@ finish_writing_statement(QueryDesc *queryDesc)
 	if (queryDesc->plannedstmt->hasModifyingCTE)
 		sync_after_writer(queryDesc->plannedstmt);
 	transaction_go_before_foreign_tables(queryDesc->estate);
-	if (!in_statement())
-		outermost_returns(&frame, true, 1);
+}
+
+/* Did it write to one table, which has no triggers and is not foreign? */
+static inline bool
+wrote_plainly(const QueryDesc *queryDesc)
+{
+	const EState *estate = queryDesc->estate;
+	const ResultRelInfo *target;
+
+	if (queryDesc->plannedstmt->hasModifyingCTE || estate->es_tuple_routing_result_relations != NIL ||
+		list_length(estate->es_opened_result_relations) != 1)
+		return false;
+	target = linitial(estate->es_opened_result_relations);
+	return target->ri_TrigDesc == NULL && target->ri_FdwRoutine == NULL;
 }
 
 static void
 statement_ExecutorFinish(QueryDesc *queryDesc)
 {
-	if (works_in_finish(queryDesc))
-		finish_writing_statement(queryDesc);
-	else
+	if (!works_in_finish(queryDesc))
+	{
 		next_ExecutorFinish(queryDesc);
+		return;
+	}
+
+	/* Then nothing runs in here, and the frame's cost can be spared. */
+	if (wrote_plainly(queryDesc))
+		next_ExecutorFinish(queryDesc);
+	else
+		finish_in_frame(queryDesc);
+	if (!in_statement())
+		outermost_returns(queryDesc->sourceText, true, 1);
 }
 
 static void
@@ -221,7 +242,7 @@ statement_ProcessUtility(PlannedStmt *pstmt, const char *queryString,
 
 	sync_after_utility(pstmt->utilityStmt);
 	if (!in_statement())
-		outermost_returns(&frame, true, 0);
+		outermost_returns(queryString, true, 0);
 	else
 		sync_end_statement(false);
 }

@@ -92,22 +92,24 @@ labels_may_exist(void)
 	return !known_absent;
 }
 
-bool
-labels_exist(void)
+static pg_noinline bool
+find_out(void)
 {
 	uint64 asked_at = invalidations;
-	bool found;
+	bool found = any_in_catalog();
 
-	if (likely(known_absent || known_to_exist))
-		return known_to_exist;
-
-	found = any_in_catalog();
 	if (asked_at == invalidations)
 	{
 		known_to_exist = found;
 		known_absent = !found;
 	}
 	return found;
+}
+
+bool
+labels_exist(void)
+{
+	return !known_absent && (known_to_exist || find_out());
 }
 
 /* If so, a plan that is running may be from before. */

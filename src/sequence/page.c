@@ -88,6 +88,7 @@ lock_page(LockedSequence *seq, int mode)
 static void
 open_page(LockedSequence *seq, Relation rel)
 {
+	static Buffer recent;
 	HeapTuple params = SearchSysCache1(SEQRELID, ObjectIdGetDatum(RelationGetRelid(rel)));
 
 	if (!HeapTupleIsValid(params))
@@ -96,7 +97,11 @@ open_page(LockedSequence *seq, Relation rel)
 	ReleaseSysCache(params);
 
 	seq->rel = rel;
-	seq->buffer = ReadBuffer(rel, 0);
+
+	/* Most sessions draw from one sequence over and over; spare those the lookup. */
+	if (!BufferIsValid(recent) || !ReadRecentBuffer(*RelationGetLocator(rel), MAIN_FORKNUM, 0, recent))
+		recent = ReadBuffer(rel, 0);
+	seq->buffer = recent;
 	Assert(!BufferIsLocal(seq->buffer));
 	seq->slot = &slots[seq->buffer - 1];
 	lock_page(seq, BUFFER_LOCK_SHARE);

@@ -122,8 +122,8 @@ is_reader(Oid funcid)
 		   funcid == F_PG_SEQUENCE_LAST_VALUE || funcid == F_PG_GET_SEQUENCE_DATA;
 }
 
-static void
-wrapper_object_access(ObjectAccessType access, Oid classId, Oid objectId, int subId, void *arg)
+static pg_noinline void
+note_access(ObjectAccessType access, Oid classId, Oid objectId, int subId, void *arg)
 {
 	if (access != OAT_FUNCTION_EXECUTE)
 		sync_object_access(access, classId, objectId, subId);
@@ -139,6 +139,14 @@ wrapper_object_access(ObjectAccessType access, Oid classId, Oid objectId, int su
 
 	if (prev_object_access)
 		prev_object_access(access, classId, objectId, subId, arg);
+}
+
+/* Most calls are for a built-in operator. */
+static void
+wrapper_object_access(ObjectAccessType access, Oid classId, Oid objectId, int subId, void *arg)
+{
+	if (access != OAT_FUNCTION_EXECUTE || objectId >= FirstUnpinnedObjectId || !wrapped || prev_object_access)
+		note_access(access, classId, objectId, subId, arg);
 }
 
 /*

@@ -116,7 +116,7 @@ unpin_page(BatchPage *page)
 	forget_page(page);
 }
 
-static PageChanges
+static inline PageChanges
 last_changes(BatchPage *page)
 {
 	PageChanges result = {page->buffer, page->nchanges, page->changes};
@@ -186,7 +186,7 @@ group_add(PageGroup *group, BatchPage *page)
 }
 
 /* Write the oldest pages: at most so many, and not "keep". */
-static void
+static pg_noinline void
 write_oldest(int most, bool only_moved_past, const BatchPage *keep)
 {
 	PageGroup group;
@@ -232,7 +232,7 @@ is_sparse(const BatchPage *page)
  * A statement reads a relation's pages in order and fills them in order, so a
  * new page of either kind means that it is done with the others of that kind.
  */
-static void
+static pg_noinline void
 move_past(const RelFileLocator *locator, bool for_new_tuples)
 {
 	bool may_keep = batch.npages < HANDFUL_OF_PINS;
@@ -309,7 +309,7 @@ batch_add_change(BatchPage *page, Change change)
 }
 
 /* The pages that have not been looked at are the newest. */
-static void
+static pg_noinline void
 write_pages_unfit_for_stall(void)
 {
 	PageGroup group;

@@ -128,6 +128,8 @@ batch_note(BatchPage *page, SidecarOp op, CommandId cid, OffsetNumber offset, in
 
 	if (likely(page->nchanges > 0 && change_continues(&page->changes[page->nchanges - 1], change)))
 		page->changes[page->nchanges - 1].end = change.end;
+	else if (page->nchanges < 2)
+		page->changes[page->nchanges++] = change;
 	else
 		batch_add_change(page, change);
 }

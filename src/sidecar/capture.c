@@ -38,7 +38,7 @@ static TableAmRoutine heap;
 static BatchPage *
 find_or_pin(Relation rel, BlockNumber block, bool for_new_tuples)
 {
-	BatchPage *page = batch_find(rel, block, for_new_tuples);
+	BatchPage *page = batch_size() > 0 ? batch_find(rel, block, for_new_tuples) : NULL;
 
 	return page ? page : batch_pin(rel, block, for_new_tuples);
 }

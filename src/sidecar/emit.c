@@ -59,7 +59,7 @@ emit_count_unwritten(int length)
 	stats_add(STATS_DRY_RUN_BYTES, MAXALIGN(SizeOfXLogRecord + top_xid + length));
 }
 
-static void
+static pg_noinline void
 count_record(const Record *record)
 {
 	int length = record->starts[record->nblocks] - (record->nblocks > 1 ? 0 : 1);
@@ -122,7 +122,7 @@ finish_record(Record *record)
 	record->nblocks = record->ntuples = 0;
 }
 
-static void
+static inline void
 lock_for_record(Record *record, Buffer buffer)
 {
 	if (record->nblocks > 0)

@@ -52,10 +52,25 @@ static SharedPins *shared;
 static SubTransactionId owners[MAX_KEPT_PINS];
 static int published;
 
+static pg_noinline Buffer
+read_with_strategy(Relation rel, BlockNumber block)
+{
+	static BufferAccessStrategy strategy;
+
+	if (strategy == NULL)
+	{
+		MemoryContext context = MemoryContextSwitchTo(TopMemoryContext);
+
+		strategy = GetAccessStrategy(BAS_BULKREAD);
+		MemoryContextSwitchTo(context);
+	}
+	return ReadBufferExtended(rel, MAIN_FORKNUM, block, RBM_NORMAL, strategy);
+}
+
+/* Neither way raises the usage count of a page that is in use. */
 Buffer
 pins_read(Relation rel, BlockNumber block)
 {
-	static BufferAccessStrategy strategy;
 	static Buffer last_seen[BUFFER_GUESSES];
 	const RelFileLocator *locator = RelationGetLocator(rel);
 	uint32 hash = murmurhash32((LocatorNumber(*locator) << 16) ^ block);
@@ -64,20 +79,10 @@ pins_read(Relation rel, BlockNumber block)
 	/* Small transactions come back to the same few pages; spare those the lookup. */
 	if (BufferIsValid(*guess) && ReadRecentBuffer(*locator, MAIN_FORKNUM, block, *guess))
 		return *guess;
-
-	if (unlikely(strategy == NULL))
-	{
-		MemoryContext context = MemoryContextSwitchTo(TopMemoryContext);
-
-		strategy = GetAccessStrategy(BAS_BULKREAD);
-		MemoryContextSwitchTo(context);
-	}
-
-	/* Neither way raises the usage count of a page that is in use. */
-	return *guess = ReadBufferExtended(rel, MAIN_FORKNUM, block, RBM_NORMAL, strategy);
+	return *guess = read_with_strategy(rel, block);
 }
 
-static void
+static pg_attribute_always_inline void
 publish(Buffer buffer, Relation rel, SubTransactionId owner)
 {
 	BackendPins *own = &shared->backends[MyProcNumber];
@@ -96,17 +101,20 @@ publish(Buffer buffer, Relation rel, SubTransactionId owner)
 	}
 }
 
-static void
+static inline void
 withdraw_at(int i)
 {
 	BackendPins *own = &shared->backends[MyProcNumber];
 
 	own->count = --published;
-	own->pins[i] = own->pins[published];
-	owners[i] = owners[published];
+	if (i < published)
+	{
+		own->pins[i] = own->pins[published];
+		owners[i] = owners[published];
+	}
 }
 
-static void
+static pg_attribute_always_inline void
 withdraw(Buffer buffer, bool speculative)
 {
 	const BackendPins *own = &shared->backends[MyProcNumber];

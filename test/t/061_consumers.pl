@@ -47,7 +47,7 @@ sub received
 
 my $work = 'BEGIN; INSERT INTO t VALUES (-1); DELETE FROM t; COMMIT';
 my @messages =
-  map { sprintf '{"command_id":%d,"statement":%d,"depth":%d,"query_id":null}', @$_ } [ 1, 1, 1 ],
+  map { sprintf '{"command_id":%d,"statement":%d,"depth":%d,"query_id":null}', @$_ }[ 1, 1, 1 ],
   [ 0, 1, 0 ], [ 2, 2, 0 ];
 my $expected = "$messages[0] I $messages[1] I $messages[2] D";
 
