@@ -59,7 +59,8 @@ static pg_attribute_always_inline void
 enter(Frame *frame, const PlannedStmt *statement, const char *source_text, bool begins)
 {
 	frame->outer = position.frame;
-	frame->statement = statement;
+	frame->utility = T_Invalid;
+	frame->copy_ahead = false;
 	frame->context = error_context_stack;
 	frame->query_id = statement->queryId;
 	position.frame = frame;
@@ -220,6 +221,7 @@ statement_ProcessUtility(PlannedStmt *pstmt, const char *queryString,
 						 DestReceiver *dest, QueryCompletion *qc)
 {
 	Frame frame;
+	const Node *copy = IsA(pstmt->utilityStmt, CopyStmt) ? pstmt->utilityStmt : NULL;
 	uint64 query_id = command_utility_query_id(pstmt, queryString);
 
 	/* It may wait long for a lock, or need the buffers that we have pinned. */
@@ -227,6 +229,8 @@ statement_ProcessUtility(PlannedStmt *pstmt, const char *queryString,
 	sync_before_utility(pstmt->utilityStmt);
 
 	enter(&frame, pstmt, queryString, true);
+	frame.utility = nodeTag(pstmt->utilityStmt);
+	frame.copy_ahead = copy && ((const CopyStmt *) copy)->is_from;
 	frame.query_id = query_id;
 	frame.truncates = false;
 	PG_TRY();
@@ -240,7 +244,9 @@ statement_ProcessUtility(PlannedStmt *pstmt, const char *queryString,
 	}
 	PG_END_TRY();
 
-	sync_after_utility(pstmt->utilityStmt);
+	/* Other statements can have ended the transaction, and pstmt with it. */
+	if (copy)
+		sync_after_copy(copy);
 	if (!in_statement())
 		outermost_returns(queryString, true, 0);
 	else

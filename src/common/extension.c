@@ -41,14 +41,14 @@ version_in_row(Relation catalog, HeapTuple row)
 	bool isnull;
 	Datum name = fastgetattr(row, Anum_pg_extension_extversion, RelationGetDescr(catalog), &isnull);
 
+	if (strcmp(TextDatumGetCString(name), "0.1.0") == 0)
+		return EXTENSION_0_1_0;
+
 	/*
 	 * The version says which records the standbys can replay.  An update may yet
 	 * be rolled back, so it counts from the invalidation that its commit sends.
 	 */
-	if (strcmp(TextDatumGetCString(name), "0.1.0") == 0 ||
-		TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetXmin(row->t_data)))
-		return EXTENSION_0_1_0;
-	return EXTENSION_0_2_0;
+	return TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetXmin(row->t_data)) ? EXTENSION_UNCOMMITTED : EXTENSION_0_2_0;
 }
 
 /*

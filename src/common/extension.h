@@ -13,7 +13,8 @@ typedef enum ExtensionVersion
 {
 	EXTENSION_ABSENT,
 	EXTENSION_0_1_0,
-	EXTENSION_0_2_0, /* or later */
+	EXTENSION_UNCOMMITTED, /* a later version that this transaction installed */
+	EXTENSION_0_2_0,	   /* or later */
 } ExtensionVersion;
 
 extern void extension_init(void);

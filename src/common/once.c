@@ -20,9 +20,9 @@
 /* OIDs, in the order of their first call */
 static pg_atomic_uint32 *databases;
 
-/* Is this the first call in this database since the server started? */
+/* True for the first call in this database since the server started */
 bool
-once_in_database(void)
+once_claim_database(void)
 {
 	static bool asked;
 

@@ -9,6 +9,6 @@
 #define REMOTE_WAL_COMMON_ONCE_H
 
 extern void once_init(void);
-extern bool once_in_database(void);
+extern bool once_claim_database(void);
 
 #endif

@@ -71,6 +71,6 @@ overwrite_constant(const void *target, const void *source, Size size)
 		return psprintf("mprotect() failed: %m");
 	memcpy(start, source, size);
 	if (mprotect(start - skew, skew + size, protection) != 0)
-		ereport(FATAL, (errmsg("could not restore memory protection: %m")));
+		ereport(FATAL, (errcode(ERRCODE_SYSTEM_ERROR), errmsg("could not restore memory protection: %m")));
 	return NULL;
 }

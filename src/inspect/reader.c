@@ -110,6 +110,7 @@ read_chunk(XLogReaderState *state, Scan *scan, XLogRecPtr start)
 	XLogSegNo segno = start / wal_segment_size;
 	WALReadError error;
 
+	Assert(start < scan->end && scan->end <= scan->readable);
 	for (;;)
 	{
 		if (!WALRead(state, scan->chunk, start, end - start, scan->tli, &error))

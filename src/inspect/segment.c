@@ -101,7 +101,7 @@ segment_report_removed(XLogSegNo segno, TimeLineID tli)
 			 errmsg("WAL at %X/%X has already been removed",
 					LSN_FORMAT_ARGS((XLogRecPtr) segno * wal_segment_size)),
 			 archive_directory[0] != '\0' ? errdetail("File \"%s\" is neither in \"%s\" nor in \"%s\".", name, XLOGDIR, archive_directory) : errdetail("The oldest LSN that can be read is %X/%X.", LSN_FORMAT_ARGS((XLogRecPtr) oldest * wal_segment_size)),
-			 errhint("Hold WAL for a reader with a replication slot or \"wal_keep_size\", or keep it in \"remote_wal.archive_directory\".")));
+			 errhint("Hold WAL with a replication slot or \"wal_keep_size\", or set \"remote_wal.archive_directory\".")));
 }
 
 static void

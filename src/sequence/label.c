@@ -106,8 +106,9 @@ find_out(void)
 	return found;
 }
 
+/* Returns whether this database has any, and remembers it. */
 bool
-labels_exist(void)
+labels_look_up(void)
 {
 	return !known_absent && (known_to_exist || find_out());
 }
@@ -145,7 +146,7 @@ label_of(Oid relid)
 {
 	const CachedLabel *cached;
 
-	if (!labels_exist())
+	if (!labels_look_up())
 		return NO_LABEL;
 	cached = cache ? hash_search(cache, &relid, HASH_FIND, NULL) : NULL;
 	return cached ? cached->label : read_label(relid);

@@ -15,7 +15,7 @@
 extern void label_init(void);
 extern void label_before_statement(const SecLabelStmt *statement);
 extern bool labels_may_exist(void);
-extern bool labels_exist(void);
+extern bool labels_look_up(void);
 extern bool labels_have_just_changed(void);
 extern Label label_of(Oid relid);
 

@@ -268,14 +268,20 @@ sequence_page_narrow_if_new(Oid relid)
 {
 	Relation rel = relation_open(relid, NoLock);
 
-	if (RelationNeedsWAL(rel) && file_is_new(rel))
+	if (RelationIsPermanent(rel) && file_is_new(rel))
 	{
 		LockedSequence seq;
 
 		open_page(&seq, rel);
 		relock_exclusively(&seq);
-		if (seq.data->log_cnt > BASE_WINDOW)
+		if (seq.data->log_cnt > BASE_WINDOW && RelationNeedsWAL(rel))
 			write_record(&seq, (Window){GetCurrentTimestamp(), 0});
+		else if (seq.data->log_cnt > BASE_WINDOW)
+		{
+			/* At wal_level = minimal, the commit syncs or logs the page as it is. */
+			seq.data->log_cnt = 0;
+			MarkBufferDirty(seq.buffer);
+		}
 		UnlockReleaseBuffer(seq.buffer);
 	}
 	relation_close(rel, NoLock);

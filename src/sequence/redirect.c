@@ -178,7 +178,7 @@ redirect_planner(Query *parse, const char *query_string, int cursorOptions,
 				 ParamListInfo boundParams)
 {
 	/* Asked for every query, so that a commit knows the answer. */
-	bool may_apply = labels_exist() || mode_is_immediate();
+	bool may_apply = labels_look_up() || mode_is_immediate();
 	planner_hook_type plan = may_apply && may_need_redirect(parse) ? plan_immediate : next_planner;
 
 	return plan(parse, query_string, cursorOptions, boundParams);

@@ -182,7 +182,7 @@ sync_before_utility(const Node *statement)
 
 /* COPY fills identity columns without a plan.  From 17 on, a partition's are its root's. */
 void
-sync_after_utility(const Node *statement)
+sync_after_copy(const Node *statement)
 {
 	const RangeVar *target = copy_target(statement);
 
@@ -190,9 +190,10 @@ sync_after_utility(const Node *statement)
 	{
 		Oid table = RangeVarGetRelid(target, NoLock, true);
 		List *sequences = getOwnedSequences(table);
+		List *ancestors = get_partition_ancestors(table);
 
-		if (get_rel_relispartition(table))
-			sequences = list_concat(sequences, getOwnedSequences(llast_oid(get_partition_ancestors(table))));
+		if (ancestors != NIL)
+			sequences = list_concat(sequences, getOwnedSequences(llast_oid(ancestors)));
 		sync_urgent_among(sequences);
 	}
 }

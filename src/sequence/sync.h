@@ -17,7 +17,7 @@ extern void sync_object_access(ObjectAccessType access, Oid classId, Oid objectI
 
 /* For the statement and transaction hooks */
 extern void sync_before_utility(const Node *statement);
-extern void sync_after_utility(const Node *statement);
+extern void sync_after_copy(const Node *statement);
 extern void sync_after_writer(const PlannedStmt *plan);
 extern void sync_end_statement(bool all_done);
 extern void sync_pre_commit(void);

@@ -151,6 +151,7 @@ log_exact_position(const RelFileLocator *locator)
 static void
 end_window(const RelFileLocator *locator, TimestampTz logged_by)
 {
+	Assert(!LWLockHeldByMe(&list->list_lock));
 	LWLockAcquire(&list->ending_lock, LW_EXCLUSIVE);
 	if (unlist(locator, logged_by))
 		log_exact_position(locator);

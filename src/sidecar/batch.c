@@ -344,7 +344,7 @@ batch_trim(void)
 		write_oldest(SIDECAR_MAX_PAGES, true, NULL);
 
 	/* Where they can share a record, many at a time */
-	while (batch.npages > 0 && !budget_allows(batch.npages))
+	while (batch.npages > 0 && !budget_claim(batch.npages))
 	{
 		int share = level_allows_many_pages() ? batch.npages / 2 + 1 : 1;
 

@@ -28,9 +28,9 @@ static pg_atomic_uint32 *pins_lent;
 static int own_pins;
 static int borrowed_pins;
 
-/* May this many pages stay pinned?  Borrows what it needs for a yes. */
+/* Borrow what it takes for this many pages to stay pinned.  False if they may not. */
 bool
-budget_allows(int pins)
+budget_claim(int pins)
 {
 	int shortfall = pins - own_pins - borrowed_pins;
 	uint32 lent;

@@ -14,7 +14,7 @@
 #define MAX_BATCH_PAGES 1024
 
 extern void budget_init(void);
-extern bool budget_allows(int pins);
+extern bool budget_claim(int pins);
 extern void budget_release(void);
 
 #endif

@@ -89,6 +89,8 @@ capture_insert(Relation rel, TupleTableSlot *slot, CommandId cid, int options,
 	/* Table synchronization is one command for all its rows. */
 	bool captured = bistate ? is_command_captured(rel, cid) : is_change_captured(rel, SIDECAR_INSERT, cid);
 
+	if (bistate)
+		position_note_bulk_insert();
 	command_before_change(rel, cid);
 	heap.tuple_insert(rel, slot, cid, options, bistate);
 	if (captured)
@@ -105,6 +107,7 @@ capture_multi_insert(Relation rel, TupleTableSlot **slots, int nslots, CommandId
 	bool captured = is_command_captured(rel, cid);
 	int count;
 
+	position_note_bulk_insert();
 	if (nslots > 0)
 		command_before_change(rel, cid);
 	heap.multi_insert(rel, slots, nslots, cid, options, bistate);

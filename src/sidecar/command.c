@@ -34,8 +34,7 @@ typedef struct Announced
 	CommandId command_id;
 	uint32 statement;
 	bool applied; /* for changes that an apply worker makes itself */
-	uint64 outermost;
-	uint64 client_statements;
+	Attribution attribution;
 } Announced;
 
 static Announced last;
@@ -75,32 +74,38 @@ announce(CommandId cid)
 		.subxact = xid - GetTopTransactionId(),
 		.database = MyDatabaseId,
 		.command_id = cid,
-		.statement = last.statement + (last.statement == 0 || attribution.outermost != last.outermost),
+		.statement = last.statement + (last.statement == 0 || attribution.outermost != last.attribution.outermost),
 		.depth = attribution.depth,
 		.query_id = attribution.query_id,
 	};
 
+	Assert(mode_of_transaction()->log_commands);
 	insert_record(&command);
 	last = (Announced){
 		.xid = xid,
 		.command_id = cid,
 		.statement = command.statement,
 		.applied = !in_statement() && IsLogicalWorker(),
-		.outermost = attribution.outermost,
-		.client_statements = position.client_statements,
+		.attribution = attribution,
 	};
 }
 
 static bool
 is_announced(CommandId cid)
 {
+	Attribution now;
+
 	if (!TransactionIdIsValid(last.xid) || last.xid != GetCurrentTransactionIdIfAny())
 		return false;
 
 	/* An apply worker makes each row a command, which says nothing of the publisher's. */
 	if (last.applied)
 		return !in_statement();
-	return last.command_id == cid && last.client_statements == position.client_statements;
+
+	/* Two statements can share a command id: a SQL function's last leaves it to the next. */
+	now = position_attribution();
+	return last.command_id == cid && last.attribution.outermost == now.outermost &&
+		   last.attribution.depth == now.depth && last.attribution.query_id == now.query_id;
 }
 
 void
@@ -108,6 +113,13 @@ command_announce(Relation rel, CommandId cid)
 {
 	if (!is_announced(cid) && is_logged_table(rel))
 		announce(cid);
+}
+
+/* A partitioned table's TRUNCATE is logged even if its partitions are not. */
+static bool
+truncate_is_logged(Relation rel)
+{
+	return is_logged_table(rel) || (rel->rd_rel->relispartition && !RelationUsesLocalBuffers(rel));
 }
 
 /* The relation is about to be emptied or to get a new file, which other statements do too. */
@@ -121,8 +133,8 @@ command_before_truncate(Relation rel)
 		if (IsLogicalWorker())
 			command_before_change(rel, GetCurrentCommandId(false));
 	}
-	else if (frame_is_utility(frame, T_TruncateStmt) && !frame->truncates &&
-			 is_logged_table(rel) && mode_of_transaction()->log_commands)
+	else if (frame->utility == T_TruncateStmt && !frame->truncates &&
+			 truncate_is_logged(rel) && mode_of_transaction()->log_commands)
 	{
 		announce(GetCurrentCommandId(false));
 		frame->truncates = true;

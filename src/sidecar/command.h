@@ -8,7 +8,7 @@
 #ifndef REMOTE_WAL_SIDECAR_COMMAND_H
 #define REMOTE_WAL_SIDECAR_COMMAND_H
 
-#include "nodes/parsenodes.h"
+#include "nodes/plannodes.h"
 #include "utils/relcache.h"
 
 #include "sidecar/level.h"

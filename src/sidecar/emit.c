@@ -87,6 +87,7 @@ insert_record(Record *record)
 	bool many = record->nblocks > 1;
 	XLogRecPtr lsn;
 
+	Assert(!mode_of_transaction()->dry_run && (!many || level_allows_many_pages()));
 	START_CRIT_SECTION();
 	XLogBeginInsert();
 	for (int i = 0; i < record->nblocks; i++)

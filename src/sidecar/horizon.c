@@ -21,7 +21,6 @@
 #include "common/controldata_utils.h"
 #include "miscadmin.h"
 #include "port/atomics.h"
-#include "postmaster/interrupt.h"
 
 #include "common/shmem.h"
 #include "compat.h"
@@ -47,14 +46,32 @@ typedef struct SharedHorizon
 
 static SharedHorizon *shared;
 static CaptureMode configured;
+static bool publication_is_due;
 
-/* Called in every process that reloads; only the postmaster's call counts. */
+static void
+publish_mode(void *arg)
+{
+	publication_is_due = false;
+	pg_atomic_write_u32(&shared->mode, configured.word);
+}
+
+/*
+ * Called in every process that reloads; only the postmaster's call counts.
+ *
+ * A reload assigns one setting at a time, and a dry run must not write for real in
+ * between.  The only sign of the reload's end is that its memory context goes.
+ */
 void
 horizon_set_mode(CaptureMode mode)
 {
+	static MemoryContextCallback after_reload = {.func = publish_mode};
+
 	configured = mode;
-	if (shared && !IsUnderPostmaster)
-		pg_atomic_write_u32(&shared->mode, mode.word);
+	if (shared && !IsUnderPostmaster && !publication_is_due)
+	{
+		MemoryContextRegisterResetCallback(CurrentMemoryContext, &after_reload);
+		publication_is_due = true;
+	}
 }
 
 CaptureMode
@@ -75,15 +92,6 @@ horizon_begin_capture(void)
 	pg_atomic_write_u32(&shared->backends[MyProcNumber].own.capturing, 1);
 	pg_memory_barrier();
 	mode = horizon_mode();
-
-	/*
-	 * The postmaster takes in a reload one setting at a time, and signals us when it
-	 * has them all.  A dry run must not write for real in between.
-	 */
-	if (unlikely(mode.word != configured.word) && !ConfigReloadPending &&
-		(configured.dry_run || !mode_captures(configured)))
-		mode = configured;
-
 	if (!mode_captures(mode))
 		horizon_end_capture();
 	return mode;
@@ -92,6 +100,7 @@ horizon_begin_capture(void)
 void
 horizon_advance(XLogRecPtr lsn)
 {
+	Assert(pg_atomic_read_u32(&shared->backends[MyProcNumber].own.capturing) == 1);
 	pg_atomic_write_u64(&shared->backends[MyProcNumber].own.lsn, lsn);
 }
 

@@ -44,13 +44,13 @@ TransactionLevel transaction_level;
 SQL_FUNCTION(remote_wal_check_platform);
 
 static pg_noinline void
-refuse_commands(void)
+refuse_commands(ExtensionVersion version)
 {
 	transaction_level.mode.log_commands = false;
 	if (!mode_captures(transaction_level.mode))
 		horizon_end_capture();
 
-	if (once_in_database())
+	if (version == EXTENSION_0_1_0 && once_claim_database())
 		ereport(LOG,
 				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				 errmsg("\"remote_wal.log_commands\" has no effect in database \"%s\"", get_database_name(MyDatabaseId)),
@@ -67,7 +67,7 @@ level_fix(void)
 	transaction_level.many_pages = version >= EXTENSION_0_2_0;
 	transaction_level.is_fixed = true;
 	if (unlikely(transaction_level.mode.log_commands) && version < EXTENSION_0_2_0)
-		refuse_commands();
+		refuse_commands(version);
 }
 
 void

@@ -106,6 +106,7 @@ withdraw_at(int i)
 {
 	BackendPins *own = &shared->backends[MyProcNumber];
 
+	Assert(i < published && own->count == published);
 	own->count = --published;
 	if (i < published)
 	{

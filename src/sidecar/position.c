@@ -18,8 +18,8 @@ Position position;
 static bool
 is_part_of_outer(const Frame *frame)
 {
-	return frame->outer->statement->utilityStmt &&
-		   (frame->context == frame->outer->context || frame_is_utility(frame->outer, T_RefreshMatViewStmt));
+	return frame->outer->utility != T_Invalid &&
+		   (frame->context == frame->outer->context || frame->outer->utility == T_RefreshMatViewStmt);
 }
 
 static uint64
@@ -27,8 +27,8 @@ query_id_of(const Frame *frame)
 {
 	/* For these two it is not the inner query that writes. */
 	while (frame->outer && is_part_of_outer(frame) &&
-		   (frame->query_id == 0 || frame_is_utility(frame->outer, T_CreateTableAsStmt) ||
-			frame_is_utility(frame->outer, T_RefreshMatViewStmt)))
+		   (frame->query_id == 0 || frame->outer->utility == T_CreateTableAsStmt ||
+			frame->outer->utility == T_RefreshMatViewStmt))
 		frame = frame->outer;
 	return frame->query_id;
 }

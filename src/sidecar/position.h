@@ -8,17 +8,18 @@
 #ifndef REMOTE_WAL_SIDECAR_POSITION_H
 #define REMOTE_WAL_SIDECAR_POSITION_H
 
-#include "nodes/plannodes.h"
+#include "nodes/nodes.h"
 
 /* A statement that is running.  It lives on the stack of the hook that runs it. */
 typedef struct Frame
 {
 	struct Frame *outer;
-	const PlannedStmt *statement;
+	NodeTag utility;					 /* or T_Invalid.  Not the statement itself, which a procedure's ROLLBACK frees. */
 	const ErrorContextCallback *context; /* error_context_stack when it began */
 	uint64 query_id;
 	bool from_client; /* kept only for the outermost */
 	bool truncates;	  /* has a TRUNCATE been announced? */
+	bool copy_ahead;  /* a COPY FROM that has not inserted a row yet */
 } Frame;
 
 typedef struct Position
@@ -40,10 +41,12 @@ extern Position position;
 
 extern Attribution position_attribution(void);
 
-static inline bool
-frame_is_utility(const Frame *frame, NodeTag tag)
+/* For inserts that come with a bulk insert state, as COPY's own do */
+static inline void
+position_note_bulk_insert(void)
 {
-	return frame->statement->utilityStmt && nodeTag(frame->statement->utilityStmt) == tag;
+	if (position.frame)
+		position.frame->copy_ahead = false;
 }
 
 static inline bool

@@ -15,16 +15,25 @@
 #include "commands/copy.h"
 #include "storage/bufmgr.h"
 
+#include "sidecar/position.h"
 #include "sidecar/stall.h"
 #include "sidecar/tuple.h"
 
-/* Is COPY FROM reading?  This also holds for table synchronization, and not for AFTER triggers. */
+/*
+ * Is COPY FROM reading, or running its BEFORE STATEMENT triggers?  This also holds
+ * for table synchronization, and not for AFTER triggers.
+ */
 bool
 stall_is_possible(void)
 {
-	for (const ErrorContextCallback *frame = error_context_stack; frame; frame = frame->previous)
+	for (const ErrorContextCallback *context = error_context_stack; context; context = context->previous)
 	{
-		if (frame->callback == CopyFromErrorCallback)
+		if (context->callback == CopyFromErrorCallback)
+			return true;
+	}
+	for (const Frame *frame = position.frame; frame; frame = frame->outer)
+	{
+		if (frame->copy_ahead)
 			return true;
 	}
 	return false;

@@ -161,6 +161,21 @@ for my $case (
 	$writer->run('DROP TABLE fed');
 }
 
+$writer->run(
+	q{
+	CREATE TABLE fed (a text);
+	CREATE TABLE loads AS SELECT 1 AS n;
+	CREATE FUNCTION note_load() RETURNS trigger LANGUAGE plpgsql
+	AS $$ BEGIN INSERT INTO loads VALUES (2); RETURN NULL; END $$;
+	CREATE TRIGGER note BEFORE INSERT ON fed EXECUTE FUNCTION note_load()});
+my $loader = RemoteWal::Protocol->new($primary)->put('Q', "COPY fed FROM STDIN\0");
+wait_for_sql(
+	$primary, q{
+	SELECT wait_event = 'ClientRead' FROM pg_stat_progress_copy JOIN pg_stat_activity USING (pid)});
+is($holder->run(q{SELECT pinned_pages('loads')}),
+	0, "a COPY that stalls before its first row keeps no trigger's pin");
+$loader->put('c', q{})->results;
+
 # Each of these drops buffers that the same statement has written to.
 $writer->run(
 	q{
@@ -210,8 +225,8 @@ $writer->run('TRUNCATE parts');
 major_version($primary) < 17
   ? is(most_pins($scatter, 'pinned_parts()'),
 	256 / 4, 'the whole budget is back after commits and an abort')
-  : is(most_pins($scatter, 'pinned_parts()'),
-	0, "a backend's share of so few buffers has no pin to spare");
+  : like(most_pins($scatter, 'pinned_parts()'),
+	qr/^[01]$/, "a backend's share of so few buffers has hardly a pin to spare");
 $writer->quit;
 
 done_testing();

@@ -153,4 +153,11 @@ crash($primary);
 $primary->start;
 cmp_ok(sql($primary, q{SELECT nextval('narrow')}), '>', 5000, 'and its values do not repeat');
 
+my $bare = new_primary('bare', conf => "wal_level = minimal\nmax_wal_senders = 0");
+pause_worker($bare);
+burst($bare, 'altered');
+is(sql($bare, 'ALTER SEQUENCE altered START WITH 1; SELECT log_cnt FROM altered'),
+	0, 'ALTER SEQUENCE ends a wide window at wal_level = minimal too');
+crash($bare);
+
 done_testing();

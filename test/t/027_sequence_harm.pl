@@ -42,6 +42,20 @@ for my $statement (
 	  or diag $buffers;
 }
 
+# A partition that has no ancestors any more, but is still marked as one
+
+sql($primary,
+	'CREATE TABLE whole (id int) PARTITION BY LIST (id); CREATE TABLE part PARTITION OF whole FOR VALUES IN (1)'
+);
+my $reader = session($primary);
+my $detacher = session($primary);
+$reader->run('BEGIN; TABLE whole');
+$detacher->start('ALTER TABLE whole DETACH PARTITION part CONCURRENTLY');
+$detacher->wait_until_blocked('Lock');
+is(sql_in_mode($primary, 'immediate', q{COPY part FROM PROGRAM 'echo 1'; TABLE part}),
+	1, 'COPY into a partition that is being detached');
+$_->quit for $reader, $detacher;
+
 # A reload in the middle of a statement
 
 sql($primary, 'CREATE TABLE dated (id serial, day date)');

@@ -180,6 +180,27 @@ my @cases = (
 		'PREPARE p AS INSERT INTO t VALUES ($1::int); EXECUTE p(noted(1))',
 		'log 1 1, t 1 0'
 	],
+	[
+		'a SQL function that shares its command id',
+		q{CREATE FUNCTION plain() RETURNS int LANGUAGE sql AS 'INSERT INTO log VALUES (1) RETURNING id'},
+		'PREPARE p AS INSERT INTO t VALUES ($1::int); EXECUTE p(plain())',
+		'log 1 1, t 1 0'
+	],
+	[
+		'a procedure with parameters that rolls back',
+		q{CREATE PROCEDURE undo(n int) LANGUAGE plpgsql AS 'BEGIN ROLLBACK; INSERT INTO t VALUES (n); END'},
+		sub {
+			RemoteWal::Protocol->new($node)->parse(q{}, 'CALL undo($1)')->bind_portal(q{}, q{}, 1)
+			  ->execute(q{})->sync;
+		},
+		't 1 1'
+	],
+	[
+		'TRUNCATE of unlogged partitions',
+		'ALTER TABLE one SET UNLOGGED; ALTER TABLE two SET UNLOGGED',
+		'BEGIN; DELETE FROM child; TRUNCATE parts; COMMIT',
+		'child 1 0, parts 2 0'
+	],
 	[ 'EXPLAIN', q{}, "EXPLAIN ANALYZE $two", 't 1 0, t 1 0' ],
 	[ 'CREATE TABLE AS', q{}, 'CREATE TABLE made AS SELECT noted(1)', 'log 1 1, made 1 0' ],
 	[
@@ -190,13 +211,15 @@ my @cases = (
 	],
 	[ 'COPY TO', q{}, "COPY ($two RETURNING id) TO STDOUT", 't 1 0, t 1 0' ],
 	[
-		'a cursor', q{},
+		'a cursor',
+		q{},
 		'BEGIN; DECLARE c CURSOR FOR SELECT noted(id) FROM t; FETCH c; FETCH c; COMMIT',
 		'log 1 1, log 2 1'
 	],
 	[
 		'unlogged tables between',
-		q{}, "BEGIN; CREATE TEMP TABLE u AS SELECT 1; TRUNCATE u; $two; COMMIT",
+		q{},
+		"BEGIN; CREATE TEMP TABLE u AS SELECT 1; TRUNCATE u; $two; COMMIT",
 		't 1 0, t 1 0'
 	],
 	[

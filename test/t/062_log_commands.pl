@@ -81,12 +81,25 @@ $writer->run("BEGIN; $row");
 set_config($node, 'remote_wal.log_commands', 'on');
 is(lengths(sub { $writer->run("$row COMMIT") }),
 	q{}, 'a transaction that wrote while it was off announces nothing');
+
+# The session reads the file later than the postmaster did.
+set_config($node, 'work_mem', '5MB');
+sql($node, 'ALTER SYSTEM SET remote_wal.dry_run = on');
+is(lengths(sub { $writer->run($row) }),
+	32, "a session goes by the server's settings, not by its own");
+sql($node, 'ALTER SYSTEM RESET remote_wal.dry_run');
 $writer->quit;
 
 # A database that is not updated
 
 is(lengths($row x 2, 'old') . lengths($row, 'old'),
 	q{}, 'a database at 0.1.0 gets no command record');
+sql($node, 'CREATE DATABASE fresh');
+sql($node, "BEGIN; CREATE EXTENSION remote_wal; CREATE TABLE t (id int); $row COMMIT", 'fresh');
+unlike(
+	slurp_file($node->logfile),
+	qr/no effect in database "fresh"/,
+	'a new extension is not taken for an old one');
 my @said = slurp_file($node->logfile) =~
   /log_commands" has no effect in database "old"\n.*\n.*ALTER EXTENSION remote_wal UPDATE/g;
 is(scalar @said, 1, 'the log says so once, with the cure');

@@ -44,9 +44,11 @@ for my $level (qw(off minimal remote))
 	($counted{$level}) = workload();
 }
 
-# Both settings change in one reload, in either order, while a client writes.
+# Both settings change in one reload, in either order, while a procedure writes.
 my $script = PostgreSQL::Test::Utils::tempdir() . '/insert.sql';
-append_to_file($script, 'INSERT INTO pgbench_history (aid) VALUES (1)');
+append_to_file($script,
+	'DO $$ BEGIN FOR i IN 1..100000 LOOP INSERT INTO pgbench_history (aid) VALUES (1); COMMIT; END LOOP; END $$'
+);
 my $load = IPC::Run::start(
 	[ 'pgbench', '-n', '-Mprepared', '-T3600', "-f$script", $node->connstr('postgres') ],
 	'&>', \my $report);
@@ -63,6 +65,8 @@ for my $level (qw(off remote) x 5)
 	wait_for_sql($node, "SELECT level = '$level' FROM remote_wal.status");
 }
 $load->kill_kill;
+sql($node,
+	q{SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity WHERE query LIKE 'DO %'});
 
 is( sql($node,
 		"SELECT overhead_percentage = 0 AND records > 0 FROM remote_wal.overhead('$start') WHERE format = 'remote_wal'"

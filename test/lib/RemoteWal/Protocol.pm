@@ -79,8 +79,9 @@ sub parse
 
 sub bind_portal
 {
-	my ($self, $portal, $statement) = @_;
-	return $self->put('B', pack 'Z*Z*nnn', $portal, $statement, 0, 0, 0);
+	my ($self, $portal, $statement, @values) = @_;
+	return $self->put('B',
+		pack('Z*Z*nn(N/a)*', $portal, $statement, 0, scalar @values, @values) . pack 'n', 0);
 }
 
 sub execute
