@@ -10,7 +10,13 @@ use Test::More;
 my %recipes = map { /\A(.*)/ => [/^```sql\n(.*?)^```/msg] } split /^### /m,
   slurp_file("$ENV{TESTDIR}/docs/reference.md");
 
-my $node = new_primary('primary', conf => "wal_keep_size = 0\nwal_level = logical");
+my $node = new_primary('primary', conf => <<'EOF');
+wal_keep_size = 0
+wal_level = logical
+shared_preload_libraries = 'remote_wal, pg_stat_statements'
+pg_stat_statements.track = all
+remote_wal.log_commands = on
+EOF
 my $session = session($node);
 
 $session->run('CREATE TABLE accounts (id int, balance int); CHECKPOINT');
@@ -35,6 +41,29 @@ like(
 	$session->run($recipes{'What do sidecars cost on my workload?'}[0]),
 	qr/^stock\|.*\nremote_wal\|.*\ninline_cid\|.*\nxid64\|/,
 	'the cost of a workload');
+
+$session->run(
+	q{
+	CREATE EXTENSION pg_stat_statements;
+	CREATE TABLE audit (id int);
+	CREATE FUNCTION audit() RETURNS trigger LANGUAGE plpgsql
+	AS $$ BEGIN INSERT INTO audit SELECT NEW.id; RETURN NEW; END $$;
+	CREATE TRIGGER audit BEFORE UPDATE ON accounts FOR EACH ROW EXECUTE FUNCTION audit();
+	SELECT pg_create_logical_replication_slot('changes', 'test_decoding');
+	UPDATE accounts SET balance = -balance});
+my $update = 'UPDATE accounts SET balance = -balance';
+
+is($session->run($recipes{'Which statement made this row?'}[0]),
+	"1|0|$update", 'the statement that made a row');
+like(
+	$session->run($recipes{'The statement behind each decoded change'}[0]),
+	qr/\A(?:table public.audit: .*\|INSERT INTO audit SELECT NEW.id\ntable public.accounts: .*\|$update\n?){2}\z/,
+	"each decoded change's statement");
+like(
+	$session->run($recipes{'Which tables cost most?'}[0]),
+	qr/\Aaccounts\|\d+ bytes\|[\d.]+\|0\naudit\|\d+ bytes\|[\d.]+\|0\z/,
+	'the tables that cost most');
+$session->run(q{SELECT pg_drop_replication_slot('changes')});
 
 my ($create, $read, $advance) = @{ $recipes{'A polling reader'} };
 $session->run("CHECKPOINT; $create");

@@ -30,7 +30,7 @@ sub inserting
 		my $before = $primary->sql(
 			"DO 'BEGIN PERFORM remote_wal.stats_reset(); END'; SELECT last_value FROM ${table}_id_seq"
 		);
-		my $tps = $primary->pgbench(@run, '-T2');
+		my $tps = $primary->pgbench(@run, '-T3');
 		$counts->{waits} += $primary->sql('SELECT sequence_waits FROM remote_wal.stats');
 		$counts->{draws} += $primary->sql("SELECT last_value - $before FROM ${table}_id_seq");
 		$primary->sql("SET synchronous_commit = on; TRUNCATE $table");
@@ -49,7 +49,9 @@ for my $cell ([ 4, 1 ], [ 32, 1 ], [ 4, 1000 ])
 		: (),
 		'synchronous' => '-c synchronous_commit=on');
 	my %counts = map { $_ => {} } pairkeys @modes;
-	my $rate = interleave("@$cell", 5,
+	my $rate = interleave(
+		"@$cell",
+		$cell->[1] > 1 ? 3 : 9,
 		map { $_->key => inserting($_->value, @$cell, $counts{ $_->key }) } pairs @modes);
 
 	push @rows, map {

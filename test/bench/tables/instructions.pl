@@ -16,6 +16,7 @@ my @variants = (
 	[ 'stock', 'stock' ],
 	[ 'stock again', 'stock' ],
 	(map { [ $_, $_ ] } qw(off minimal remote)),
+	[ 'off, log_commands on', 'off', 'remote_wal.log_commands = on' ],
 	[ 'remote, sequence_sync on', 'remote', 'remote_wal.sequence_sync = on' ]);
 
 my (@rows, @stock, @readers);

@@ -1,15 +1,16 @@
-# sidecars() and overhead() against pg_walinspect, on 500 MB of pgbench's WAL.
+# The readers against pg_walinspect and each other, on 500 MB of pgbench's WAL.
 
 use strict;
 use warnings FATAL => 'all';
 
 use Bench::Measure qw(progress interleave median ratio seconds peak_memory table);
 use Bench::Server;
+use List::Util qw(uniq);
 
 my $server = Bench::Server->new('fsync = off', 'full_page_writes = off', 'synchronous_commit = off')
-  ->variant('remote', 'wal_keep_size = 10GB');
+  ->variant('remote', 'wal_keep_size = 10GB', 'remote_wal.log_commands = on');
 $server->pgbench('--initialize', '--scale=10');
-$server->sql('CREATE EXTENSION pg_walinspect; CREATE TABLE t (id int)');
+$server->sql('CREATE EXTENSION pg_walinspect');
 
 sub now
 {
@@ -35,8 +36,10 @@ sub reading
 
 my @pairs = (
 	[ 'remote_wal.overhead', 'pg_get_wal_stats' ],
-	[ 'remote_wal.sidecars', 'pg_get_wal_records_info' ]);
-my $times = interleave('reading', 11, map { $_ => reading($_) } map { @$_ } @pairs);
+	[ 'remote_wal.sidecars', 'pg_get_wal_records_info' ],
+	[ 'remote_wal.commands', 'pg_get_wal_records_info' ],
+	[ 'remote_wal.relation_overhead', 'remote_wal.overhead' ]);
+my $times = interleave('reading', 7, map { $_ => reading($_) } uniq map { @$_ } @pairs);
 table(
 	"Reading $megabytes MB",
 	[ 'Function', 'Seconds', 'Against', 'Seconds', 'Ratio' ],
@@ -44,12 +47,14 @@ table(
 		[ (map { ("`$_`", sprintf '%.2f', median($times->{$_})) } @$_), ratio(@{$times}{@$_}) ]
 	} @pairs);
 
-my @rows;
-for my $count (1_000_000, 10_000_000)
-{
-	$start = now();
-	$server->sql("INSERT INTO t SELECT generate_series(1, $count)");
-	push @rows,
-	  [ $count, peak_memory($server, "SELECT count(*) FROM remote_wal.sidecars('$start')") ];
-}
-table('Private memory of a backend in sidecars()', [ 'Rows', 'MB' ], @rows);
+my $tenth = "'$start', '$start'::pg_lsn + $megabytes * 2^20::numeric / 10";
+table(
+	'Private memory of a backend, in MB',
+	[ 'Function', 'A tenth of that WAL', 'All of it' ],
+	map {
+		my $function = "remote_wal.$_";
+		[
+			"`$function`",
+			map { peak_memory($server, "SELECT count(*) FROM $function($_)") } $tenth, $range
+		]
+	} qw(sidecars commands relation_overhead));

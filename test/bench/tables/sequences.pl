@@ -1,4 +1,4 @@
-# The published sequence experiment, in three setups.
+# Drawing from one sequence, in three setups.
 
 use strict;
 use warnings FATAL => 'all';
