@@ -122,8 +122,9 @@ executor_gone(void *arg)
 static void
 statement_ExecutorStart(QueryDesc *queryDesc, int eflags)
 {
+	static MemoryContextCallback only_executor;
 	MemoryContext context;
-	MemoryContextCallback *callback;
+	MemoryContextCallback *callback = &only_executor;
 
 	if (may_fill_identity(queryDesc) && !(eflags & EXEC_FLAG_EXPLAIN_ONLY))
 		touched_note_writer();
@@ -131,7 +132,8 @@ statement_ExecutorStart(QueryDesc *queryDesc, int eflags)
 
 	/* An executor that fails never reaches ExecutorEnd(); its memory does go. */
 	context = queryDesc->estate->es_query_cxt;
-	callback = MemoryContextAlloc(context, sizeof(MemoryContextCallback));
+	if (position.live_executors > 0)
+		callback = MemoryContextAlloc(context, sizeof(MemoryContextCallback));
 	callback->func = executor_gone;
 	callback->arg = NULL;
 	MemoryContextRegisterResetCallback(context, callback);

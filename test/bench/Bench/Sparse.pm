@@ -36,7 +36,8 @@ sub scattered
 # As a transaction's second command.  Level minimal never logs the first.
 sub transactions
 {
-	return join q{}, map { "BEGIN; DELETE FROM history WHERE false; $_; COMMIT;\n" } @_;
+	my @statements = @_;
+	return join q{}, map { "BEGIN; DELETE FROM history WHERE false; $_; COMMIT;\n" } @statements;
 }
 
 sub written
