@@ -69,7 +69,7 @@ add_packages() {
 	major=$("$pg_config" --version | sed 's/^[^0-9]*\([0-9]*\).*/\1/')
 	[ "$bindir" = "$stage/usr/lib/postgresql/$major/bin" ] || die "ADD_PACKAGES needs Debian's server"
 
-	packages=("postgresql-$major")
+	packages=("postgresql-$major" "postgresql-client-$major")
 	for name in $2; do
 		case $name in
 		plperl | plpython3 | pltcl) packages+=("postgresql-$name-$major") ;;
