@@ -73,6 +73,8 @@ for my $mode (qw(on immediate))
 	cmp_ok($records, '<', 100, "$mode: and writes under a tenth of stock's records");
 }
 
+# Or the worker's records for the windows above would be counted below.
+wait_for_sql($node, 'SELECT count(*) = 0 FROM remote_wal.sequences WHERE log_ahead > 32');
 sql($node, 'CREATE SEQUENCE stock; SELECT remote_wal.stats_reset()');
 is(join(q{ }, cost_of(sub { draw('off', 'stock', 33_000) })),
 	'1000 1000', 'off: an XID and a record for every 33 values, as on stock');
