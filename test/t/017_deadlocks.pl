@@ -158,4 +158,6 @@ wait_for_sql(
 is(outcome(close_cycle($cast), qw(holder writer)) . (broken() - $before),
 	'|1', 'an anti-wraparound autovacuum is cancelled too');
 
+# A process that is killed leaves no line counts for "make coverage".
+$node->stop;
 done_testing();

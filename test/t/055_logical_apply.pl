@@ -85,4 +85,6 @@ for my $level (qw(off minimal remote))
 		'minimal: a trigger that fires, and a move between partitions, get theirs');
 }
 
+# A process that is killed leaves no line counts for "make coverage".
+$subscriber->stop;
 done_testing();
