@@ -6,7 +6,7 @@
 # Sets core_source, core_build and pg_config.
 build_core() {
 	local key
-	[ -f "$1/src/backend/commands/sequence.c" ] && [ -f "$1/configure" ] ||
+	[[ -f $1/src/backend/commands/sequence.c && -f $1/configure ]] ||
 		die "PG_SOURCE must name a PostgreSQL source tree, and \"$1\" is not one"
 	core_source=$(cd "$1" && pwd -P)
 	key=$(echo "$core_source" | cat - "$core_source/configure" | cksum | cut -d' ' -f1)
