@@ -68,6 +68,8 @@ for my $name (sort keys %caps)
 
 for my $mode (qw(on immediate))
 {
+	# The first draw after a burst has ended is the server's own, and takes an XID.
+	draw($mode, 'hot', 20_000);
 	my ($xids, $records) = cost_of(sub { draw($mode, 'hot', 33_000) });
 	is($xids, 0, "$mode: steady drawing spends no XIDs");
 	cmp_ok($records, '<', 100, "$mode: and writes under a tenth of stock's records");
