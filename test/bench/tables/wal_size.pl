@@ -77,7 +77,7 @@ my @workloads = (
 		'Bulk INSERT, 100 hash partitions',
 		$rows, "INSERT INTO parts SELECT generate_series(1, $rows)"),
 	statement(
-		'The same on full pages',
+		'UPDATE of 20,000 scattered rows, full pages',
 		20_000,
 		'DROP TRIGGER audit ON pgbench_accounts; SET enable_hashjoin = off; SET enable_mergejoin = off;'
 		  . "UPDATE pgbench_accounts SET abalance = 1 $scattered"),
