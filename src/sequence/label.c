@@ -37,10 +37,11 @@ typedef struct CachedLabel
 	Label label;
 } CachedLabel;
 
+bool labels_known_absent;
+
 /* What was read is kept only if no invalidation came in while it was read. */
 static uint64 invalidations;
 static bool known_to_exist;
-static bool known_absent;
 static HTAB *cache;
 
 static LocalTransactionId changed_in;
@@ -57,7 +58,7 @@ relation_changed(Datum arg, Oid relid)
 	}
 
 	invalidations++;
-	known_to_exist = known_absent = false;
+	known_to_exist = labels_known_absent = false;
 	changed_in = MyLocalTransactionId;
 	hash_destroy(cache);
 	cache = NULL;
@@ -85,13 +86,6 @@ any_in_catalog(void)
 	return found;
 }
 
-/* This reads no catalog. */
-bool
-labels_may_exist(void)
-{
-	return !known_absent;
-}
-
 static pg_noinline bool
 find_out(void)
 {
@@ -101,7 +95,7 @@ find_out(void)
 	if (asked_at == invalidations)
 	{
 		known_to_exist = found;
-		known_absent = !found;
+		labels_known_absent = !found;
 	}
 	return found;
 }
@@ -110,7 +104,7 @@ find_out(void)
 bool
 labels_look_up(void)
 {
-	return !known_absent && (known_to_exist || find_out());
+	return !labels_known_absent && (known_to_exist || find_out());
 }
 
 /* If so, a plan that is running may be from before. */

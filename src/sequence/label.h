@@ -12,11 +12,19 @@
 
 #include "sequence/label_text.h"
 
+extern bool labels_known_absent;
+
 extern void label_init(void);
 extern void label_before_statement(const SecLabelStmt *statement);
-extern bool labels_may_exist(void);
 extern bool labels_look_up(void);
 extern bool labels_have_just_changed(void);
 extern Label label_of(Oid relid);
+
+/* This reads no catalog. */
+static inline bool
+labels_may_exist(void)
+{
+	return !labels_known_absent;
+}
 
 #endif

@@ -42,29 +42,14 @@ static const struct config_enum_entry sync_options[] = {
 	{NULL, 0, false},
 };
 
-static int sequence_sync;
+SyncSetting sync_setting;
+
 static int sequence_commit;
 static int log_ahead;
 
-/* The last transaction in which sequence_sync changed to or from off */
-static LocalTransactionId changed_in;
-
-/* The last one in which sequence_commit changed, and a bit for each value that it had */
+/* The last transaction in which sequence_commit changed, and a bit for each value that it had */
 static LocalTransactionId commit_changed_in;
 static uint32 earlier_commit_values;
-
-/* Is the setting on, or has it been at any time in this transaction? */
-bool
-mode_is_on(void)
-{
-	return sequence_sync != SYNC_OFF || changed_in == MyLocalTransactionId;
-}
-
-bool
-mode_is_immediate(void)
-{
-	return sequence_sync == SYNC_IMMEDIATE;
-}
 
 int
 mode_log_ahead(void)
@@ -120,11 +105,11 @@ static void
 assign_sequence_sync(int newval, void *extra)
 {
 	/* Between transactions this stores the invalid id, which matches none. */
-	if (MyProc && (newval == SYNC_OFF) != (sequence_sync == SYNC_OFF))
-		changed_in = MyLocalTransactionId;
+	if (MyProc && (newval == SYNC_OFF) != (sync_setting.value == SYNC_OFF))
+		sync_setting.changed_in = MyLocalTransactionId;
 
 	/* A cached plan has the redirect, or lacks it, for good. */
-	if (MyProc && (newval == SYNC_IMMEDIATE) != (sequence_sync == SYNC_IMMEDIATE))
+	if (MyProc && (newval == SYNC_IMMEDIATE) != (sync_setting.value == SYNC_IMMEDIATE))
 		ResetPlanCache();
 }
 
@@ -134,7 +119,7 @@ mode_init(void)
 	DefineCustomEnumVariable("remote_wal.sequence_sync",
 							 "Sets when a sequence value becomes safe from being handed out again.",
 							 "\"on\" means when the transaction commits, \"immediate\" when nextval() returns.",
-							 &sequence_sync, SYNC_OFF, sync_options,
+							 &sync_setting.value, SYNC_OFF, sync_options,
 							 PGC_USERSET, 0, NULL, assign_sequence_sync, NULL);
 	DefineCustomEnumVariable("remote_wal.sequence_commit",
 							 "Sets how far a sequence's record must get before its values are safe.",
