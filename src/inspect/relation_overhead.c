@@ -11,9 +11,9 @@
 #include "postgres.h"
 
 #include "access/heapam_xlog.h"
+#include "common/hashfn.h"
 #include "funcapi.h"
 #include "miscadmin.h"
-#include "utils/hsearch.h"
 
 #include "common/result.h"
 #include "inspect/listing.h"
@@ -41,32 +41,35 @@ typedef struct Counts
 typedef struct FileCounts
 {
 	RelFileLocator locator;
+	char status;
 	Counts heap;
 	Counts sidecar;
 } FileCounts;
 
-typedef struct Tally
-{
-	HTAB *files;
-	FileCounts *recent; /* a sidecar mostly follows a record of the same file */
-} Tally;
+/* The hash takes in the database, since a clone's files have its template's numbers. */
+#define SH_PREFIX files
+#define SH_ELEMENT_TYPE FileCounts
+#define SH_KEY_TYPE RelFileLocator
+#define SH_KEY locator
+#define SH_HASH_KEY(table, key) murmurhash32(hash_combine(LocatorDatabase(key), LocatorNumber(key)))
+#define SH_EQUAL(table, a, b) RelFileLocatorEquals(a, b)
+#define SH_SCOPE static inline
+#define SH_DECLARE
+#define SH_DEFINE
+#include "lib/simplehash.h"
 
 SQL_FUNCTION(remote_wal_relation_overhead);
 
+/* Valid until the next call */
 static FileCounts *
-counts_of(Tally *tally, XLogReaderState *record, int block_id)
+counts_of(files_hash *files, const DecodedBkpBlock *block)
 {
-	RelFileLocator locator;
 	bool found;
+	FileCounts *file = files_insert(files, BlockLocator(block), &found);
 
-	XLogRecGetBlockTag(record, block_id, &locator, NULL, NULL);
-	if (tally->recent && RelFileLocatorEquals(tally->recent->locator, locator))
-		return tally->recent;
-
-	tally->recent = hash_search(tally->files, &locator, HASH_ENTER, &found);
 	if (!found)
-		*tally->recent = (FileCounts){.locator = locator};
-	return tally->recent;
+		file->heap = file->sidecar = (Counts){0};
+	return file;
 }
 
 /* A speculative insertion counts when it is confirmed, and not at all if it is taken back. */
@@ -95,52 +98,58 @@ tuples_changed(XLogReaderState *record)
 	}
 }
 
+static inline uint32
+own_bytes(const DecodedBkpBlock *block)
+{
+	return block->data_len + (block->has_image ? block->bimg_len : 0);
+}
+
 /* Each block is charged its own data and image, and an equal share of the rest. */
 static void
-count_sidecar(Tally *tally, XLogReaderState *record)
+count_sidecar(files_hash *files, XLogReaderState *record)
 {
 	int nblocks = sidecar_block_count(record);
-	int64 rest = MAXALIGN(XLogRecGetTotalLen(record));
-	Counts *counts[SIDECAR_MAX_PAGES];
+	uint32 rest = MAXALIGN(XLogRecGetTotalLen(record));
+	int tuples[SIDECAR_MAX_PAGES];
 
 	for (int i = 0; i < nblocks; i++)
 	{
-		const DecodedBkpBlock *block;
 		SidecarDecoder decoder;
 		SidecarRun run;
-		int64 tuples = 0;
-		int64 bytes;
+		int count = 0;
 
 		sidecar_decode_block(&decoder, record, i);
 		while (sidecar_decode_next(&decoder, &run))
-			tuples += run.op != SIDECAR_LOCK ? run.count : 0;
+			count += run.op != SIDECAR_LOCK ? run.count : 0;
 		listing_check(record, decoder.payload.error);
 
-		block = XLogRecGetBlock(record, i);
-		bytes = block->data_len + (block->has_image ? block->bimg_len : 0);
-		counts[i] = &counts_of(tally, record, i)->sidecar;
-		counts[i]->tuples += tuples;
-		counts[i]->bytes += bytes;
-		rest -= bytes;
+		tuples[i] = count;
+		rest -= own_bytes(XLogRecGetBlock(record, i));
 	}
 	for (int i = 0; i < nblocks; i++)
-		counts[i]->bytes += (rest + i) / nblocks;
+	{
+		const DecodedBkpBlock *block = XLogRecGetBlock(record, i);
+		Counts *counts = &counts_of(files, block)->sidecar;
+
+		counts->tuples += tuples[i];
+		counts->bytes += own_bytes(block) + (rest + i) / nblocks;
+	}
 }
 
 static void
-count_record(XLogReaderState *record, void *tally)
+count_record(XLogReaderState *record, void *files)
 {
 	RmgrId rmid = XLogRecGetRmid(record);
 
 	if ((rmid == RM_HEAP_ID || rmid == RM_HEAP2_ID) && XLogRecHasBlockRef(record, 0))
 	{
-		Counts *counts = &counts_of(tally, record, 0)->heap;
+		Counts *counts = &counts_of(files, XLogRecGetBlock(record, 0))->heap;
 
 		counts->tuples += tuples_changed(record);
 		counts->bytes += MAXALIGN(XLogRecGetTotalLen(record));
 	}
 	else if (is_sidecar_record(record))
-		count_sidecar(tally, record);
+		count_sidecar(files, record);
 }
 
 static void
@@ -166,19 +175,18 @@ Datum
 remote_wal_relation_overhead(PG_FUNCTION_ARGS)
 {
 	const ReturnSetInfo *result = result_set(fcinfo, COLUMNS);
-	HASHCTL ctl = {.keysize = sizeof(RelFileLocator), .entrysize = sizeof(FileCounts), .hcxt = CurrentMemoryContext};
-	Tally tally = {.files = hash_create("remote_wal files", 256, &ctl, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT)};
-	HASH_SEQ_STATUS scan;
+	files_hash *files = files_create(CurrentMemoryContext, 256, NULL);
+	files_iterator iterator;
 	const FileCounts *file;
 
-	reader_scan(fcinfo, count_record, &tally);
+	reader_scan(fcinfo, count_record, files);
 
-	hash_seq_init(&scan, tally.files);
-	while ((file = hash_seq_search(&scan)) != NULL)
+	files_start_iterate(files, &iterator);
+	while ((file = files_iterate(files, &iterator)) != NULL)
 	{
 		CHECK_FOR_INTERRUPTS();
 		list_file(result, file);
 	}
-	hash_destroy(tally.files);
+	files_destroy(files);
 	PG_RETURN_VOID();
 }

@@ -77,4 +77,23 @@ is(tuples(q{relation = 'race'::regclass}),
 sql($node, q{SELECT delete_directly('b', ctid) FROM b});
 is(tuples($ours), 'b|5|0', 'a library that calls the heap directly shows');
 
+# Each table is visited twice, and the tally outgrows its first size in between.
+$start = insert_lsn($node);
+sql($node, q{
+	DO $$ BEGIN
+		FOR n IN 1..700 LOOP
+			EXECUTE format('CREATE TABLE many_%s (n) AS SELECT generate_series(1, %1$s)', n);
+			COMMIT;
+		END LOOP;
+		FOR n IN 1..700 LOOP
+			EXECUTE format('DELETE FROM many_%s', n);
+			COMMIT;
+		END LOOP;
+	END $$});
+is( sql($node, qq{
+		SELECT count(*) FROM remote_wal.relation_overhead('$start')
+		WHERE relation::text = 'many_' || heap_tuples / 2 AND sidecar_tuples = heap_tuples}),
+	700,
+	'each of many tables has its own counts');
+
 done_testing();
