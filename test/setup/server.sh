@@ -55,12 +55,17 @@ install_server() {
 	make -s -j "$(getconf _NPROCESSORS_ONLN)" -C "$tree" "${make_args[@]}" install
 }
 
-# A second copy of the server, with release 0.1.0.  The tests that need it skip without it.
-install_release() {
-	local commit=d8d4f30
-	git -C "$source_dir" cat-file -e "$commit^{commit}" 2>/dev/null || return 0
-	install_server release "$1" "$commit"
-	export RELEASE_BINDIR=$bindir
+# install_releases PG_CONFIG: makes one more copy of the server for each earlier release, and exports
+# its folder of programs as, for example, RELEASE_0_1_0_BINDIR.  The releases are built from git
+# history, and the tests that need them skip without it.
+install_releases() {
+	local release version commit
+	for release in 0_1_0:d8d4f30 0_2_0:fe10b5d; do
+		version=${release%:*} commit=${release#*:}
+		git -C "$source_dir" cat-file -e "$commit^{commit}" 2>/dev/null || continue
+		install_server "release-$version" "$1" "$commit"
+		export "RELEASE_${version}_BINDIR=$bindir"
+	done
 }
 
 # add_packages STAGE NAMES: they may want a newer server than the machine's, so that comes too.

@@ -26,5 +26,8 @@ ok(-s $provided->{$_}, "the $_ exists") for qw(file docfile);
 is( sha256_hex(slurp_file('sql/remote_wal--0.1.0.sql')),
 	'0923209d16237346bc7121b4cfbf7aa5e84da4e15ece3862a365d43eddf16f6f',
 	'the script of 0.1.0 is as it was released');
+is( sha256_hex(slurp_file('sql/remote_wal--0.1.0--0.2.0.sql')),
+	'2a280e76e3b0f9a1a63c5847c048a72392e1a22a09b27774b9c08c6833bda90f',
+	'the script of 0.2.0 is as it was released');
 
 done_testing();

@@ -8,12 +8,12 @@ use RemoteWal qw(new_primary new_standby sql catch_up insert_lsn crash wait_unti
 use RemoteWal::Operations qw(write_rows command_ids $RESTORED);
 use Test::More;
 
-plan skip_all => 'the git history with release 0.1.0 is not here' if !$ENV{RELEASE_BINDIR};
+plan skip_all => 'the git history with release 0.1.0 is not here' if !$ENV{RELEASE_0_1_0_BINDIR};
 
 sub with_release
 {
 	my ($work) = @_;
-	local $ENV{PATH} = "$ENV{RELEASE_BINDIR}:$ENV{PATH}";
+	local $ENV{PATH} = "$ENV{RELEASE_0_1_0_BINDIR}:$ENV{PATH}";
 	return $work->();
 }
 

@@ -26,9 +26,9 @@ my @rows = (
 	draw_cost('stock', 'stock', 'off'),
 	draw_cost('stock, unlogged', 'stock', 'off', 'ALTER SEQUENCE s SET UNLOGGED'),
 	map { draw_cost($_, 'off', $_) } @modes);
-if ($ENV{RELEASE_BINDIR})
+if ($ENV{RELEASE_0_1_0_BINDIR})
 {
-	local $ENV{PATH} = "$ENV{RELEASE_BINDIR}:$ENV{PATH}";
+	local $ENV{PATH} = "$ENV{RELEASE_0_1_0_BINDIR}:$ENV{PATH}";
 	push @rows, map { draw_cost("0.1.0, $_", 'off', $_) } @modes;
 }
 table('Instructions for a prepared SELECT nextval', [ 'Server', 'Instructions' ], @rows);
