@@ -11,10 +11,19 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "funcapi.h"
 #include "utils/lsyscache.h"
 
 #include "common/result.h"
+
+/* What result_stream() keeps from one row to the next */
+typedef struct Stream
+{
+	void *state;
+	Datum *values;
+	bool *nulls;
+} Stream;
 
 static void
 check_columns(FunctionCallInfo fcinfo, int declared, int oldest, int newest)
@@ -50,4 +59,63 @@ result_set(FunctionCallInfo fcinfo, int columns)
 	InitMaterializedSRF(fcinfo, 0);
 	check_columns(fcinfo, result->setDesc->natts, columns, columns);
 	return result;
+}
+
+static Stream *
+begin_stream(FunctionCallInfo fcinfo, const RowSource *source)
+{
+	Stream *stream = palloc(sizeof(Stream));
+
+	stream->values = palloc(source->columns * sizeof(Datum));
+	stream->nulls = palloc(source->columns * sizeof(bool));
+	stream->state = source->begin(fcinfo);
+	return stream;
+}
+
+static inline bool
+next_row(Stream *stream, const RowSource *source)
+{
+	memset(stream->nulls, 0, source->columns * sizeof(bool));
+	return source->next(stream->state, stream->values, stream->nulls);
+}
+
+/*
+ * Be the body of a set-returning function whose rows come from "source".
+ *
+ * A call in a select list gets one row each time that the executor asks.  For a call in
+ * FROM the executor stores all rows before it uses any, so we store them ourselves, which
+ * saves a copy of each.
+ */
+Datum
+result_stream(FunctionCallInfo fcinfo, const RowSource *source)
+{
+	const ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
+	FuncCallContext *call;
+	Stream *stream;
+
+	if (result && IsA(result, ReturnSetInfo) && (result->allowedModes & SFRM_Materialize_Preferred))
+	{
+		result = result_set(fcinfo, source->columns);
+		stream = begin_stream(fcinfo, source);
+		while (next_row(stream, source))
+			tuplestore_putvalues(result->setResult, result->setDesc, stream->values, stream->nulls);
+		PG_RETURN_VOID();
+	}
+
+	if (SRF_IS_FIRSTCALL())
+	{
+		MemoryContext caller;
+
+		call = SRF_FIRSTCALL_INIT();
+		caller = MemoryContextSwitchTo(call->multi_call_memory_ctx);
+		call->tuple_desc = BlessTupleDesc(result_columns(fcinfo, source->columns, source->columns));
+		call->user_fctx = begin_stream(fcinfo, source);
+		MemoryContextSwitchTo(caller);
+	}
+
+	call = SRF_PERCALL_SETUP();
+	stream = call->user_fctx;
+	if (!next_row(stream, source))
+		SRF_RETURN_DONE(call);
+	SRF_RETURN_NEXT(call, HeapTupleGetDatum(heap_form_tuple(call->tuple_desc, stream->values, stream->nulls)));
 }

@@ -31,16 +31,25 @@ enum
 
 SQL_FUNCTION(remote_wal_commands);
 
-static void
-list_record(XLogReaderState *record, void *arg)
+static void *
+begin_commands(FunctionCallInfo fcinfo)
 {
-	const ReturnSetInfo *result = arg;
-	Datum values[COLUMNS];
-	bool nulls[COLUMNS] = {0};
+	return reader_begin_call(fcinfo);
+}
+
+/* Make a row of the next command record. */
+static bool
+next_command(void *reader, Datum *values, bool *nulls)
+{
+	XLogReaderState *record;
 	CommandRecord command;
 
-	if (XLogRecGetRmid(record) != REMOTE_WAL_RMGR_ID || !is_command_record(record))
-		return;
+	do
+	{
+		record = reader_next(reader);
+		if (record == NULL)
+			return false;
+	} while (XLogRecGetRmid(record) != REMOTE_WAL_RMGR_ID || !is_command_record(record));
 	listing_check(record, command_decode_record(&command, record));
 
 	values[COL_START_LSN] = LSNGetDatum(record->ReadRecPtr);
@@ -53,12 +62,13 @@ list_record(XLogReaderState *record, void *arg)
 	values[COL_DEPTH] = Int32GetDatum((int32) command.depth);
 	values[COL_QUERY_ID] = Int64GetDatum((int64) command.query_id);
 	nulls[COL_QUERY_ID] = command.query_id == 0;
-	tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
+	return true;
 }
 
 Datum
 remote_wal_commands(PG_FUNCTION_ARGS)
 {
-	reader_scan(fcinfo, list_record, result_set(fcinfo, COLUMNS));
-	PG_RETURN_VOID();
+	static const RowSource source = {.columns = COLUMNS, .begin = begin_commands, .next = next_command};
+
+	return result_stream(fcinfo, &source);
 }

@@ -84,9 +84,8 @@ add(Totals *totals, uint32 length, uint32 images)
 }
 
 static void
-count_record(XLogReaderState *record, void *arg)
+count_record(XLogReaderState *record, Totals *totals)
 {
-	Totals *totals = arg;
 	uint32 length;
 	uint32 images;
 
@@ -120,8 +119,12 @@ remote_wal_overhead(PG_FUNCTION_ARGS)
 	const ReturnSetInfo *result = result_set(fcinfo, COLUMNS);
 	Totals totals[FORMATS] = {0};
 	const Totals *stock = &totals[FORMAT_STOCK];
+	Reader *reader = reader_begin_call(fcinfo);
+	XLogReaderState *record;
 
-	reader_scan(fcinfo, count_record, totals);
+	while ((record = reader_next(reader)) != NULL)
+		count_record(record, totals);
+	reader_end(reader);
 
 	for (int format = 0; format < FORMATS; format++)
 	{

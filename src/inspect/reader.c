@@ -7,6 +7,10 @@
  * no page past that end is ever asked for.  So a scan never waits for WAL, and a
  * promotion while it runs changes nothing that it reads.
  *
+ * Between calls a reader holds only memory: a file is open just while one chunk is
+ * read from it.  A cursor can therefore keep a reader across savepoints, or abandon
+ * it, and an error needs no cleanup.  A reader that raised an error cannot go on.
+ *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
@@ -17,7 +21,9 @@
 #include "access/xlogrecovery.h"
 #include "access/xlogutils.h"
 #include "miscadmin.h"
+#include "replication/walreceiver.h"
 #include "storage/fd.h"
+#include "utils/memutils.h"
 #include "utils/pg_lsn.h"
 
 #include "inspect/reader.h"
@@ -27,20 +33,26 @@
 /* Divides every segment size. */
 #define CHUNK_SIZE ((Size) 128 * 1024)
 
-typedef struct Scan
+struct Reader
 {
+	MemoryContext context;	/* holds the reader and all that it allocates */
+	XLogReaderState *state; /* NULL when no record is left */
+
+	XLogRecPtr start;
 	XLogRecPtr end;
-	XLogRecPtr readable; /* how much of the end's page holds WAL */
-	TimeLineID tli;		 /* of the end */
+	XLogRecPtr readable;  /* how much of the end's page holds WAL */
+	XLogRecPtr available; /* where this server's WAL ended when we began */
+	TimeLineID tli;		  /* the timeline of "available" */
+	TimeLineID file_tli;  /* the timeline whose file holds "available" */
 	List *history;
 	bool reached_end;
-	char path[MAXPGPATH]; /* of the last file opened */
+	SegmentFile file; /* the last file opened */
 
 	/* The WAL from chunk_start to chunk_end */
 	char *chunk;
 	XLogRecPtr chunk_start;
 	XLogRecPtr chunk_end;
-} Scan;
+};
 
 /* Where the last inserted record ends */
 static XLogRecPtr
@@ -56,44 +68,96 @@ inserted_upto(void)
 	return next;
 }
 
-/* Cut the scan's end back to the WAL there is, and get that into the files. */
+/*
+ * Return the timeline of the file from which a standby replayed the WAL just before
+ * "replayed", a position on timeline "tli".
+ *
+ * In the segment where a new timeline begins, recovery prefers the new timeline's file
+ * even for the records before the switch.  The old timeline's file then stays as far as
+ * it was received.  It is the other way round if the WAL receiver brought those
+ * records, for it finishes the old file and then fills the new one from its start.
+ */
+static TimeLineID
+timeline_of_replayed_file(XLogRecPtr replayed, TimeLineID tli)
+{
+	XLogSegNo segno = (replayed - 1) / wal_segment_size;
+	TimeLineID file_tli = tli;
+	TimeLineID received_tli;
+	XLogRecPtr received;
+
+	for (TimeLineID later = findNewestTimeLine(tli); later > tli && file_tli == tli; later--)
+	{
+		List *history;
+
+		if (!segment_is_in_pg_wal(segno, later))
+			continue;
+		history = readTimeLineHistory(later);
+		if (tliOfPointInHistory(replayed - 1, history) == tli)
+			file_tli = later;
+	}
+
+	/* Ask this last, since the receiver names its timeline before it makes a file. */
+	received = GetWalRcvFlushRecPtr(NULL, &received_tli);
+	if (received_tli == tli ? received >= replayed : received_tli == file_tli && received < replayed)
+		return tli;
+	return file_tli;
+}
+
+/* Cut the range's end back to the WAL there is, and get that into the files. */
 static void
-fix_end(Scan *scan)
+fix_end(Reader *reader)
 {
 	XLogRecPtr available;
 	XLogRecPtr switch_point;
 
 	if (RecoveryInProgress())
-		available = GetXLogReplayRecPtr(&scan->tli);
+	{
+		available = GetXLogReplayRecPtr(&reader->tli);
+		reader->file_tli = timeline_of_replayed_file(available, reader->tli);
+	}
 	else
 	{
 		/* Our caller may be a function that has just written. */
 		batch_flush();
-		available = GetFlushRecPtr(&scan->tli);
-		if (scan->end > available)
+		available = GetFlushRecPtr(&reader->tli);
+		if (reader->end > available)
 		{
 			available = inserted_upto();
 			XLogFlush(available);
 		}
+		reader->file_tli = reader->tli;
 	}
-	scan->end = Min(scan->end, available);
-	scan->history = readTimeLineHistory(scan->tli);
+	reader->available = available;
+	reader->end = Min(reader->end, available);
+	reader->history = readTimeLineHistory(reader->tli);
 
 	/* The WAL reader looks at the header of a page's first record without asking for it. */
-	scan->readable = Min(TYPEALIGN64(XLOG_BLCKSZ, scan->end), available);
-	switch_point = tliSwitchPoint(tliOfPointInHistory(Max(scan->end, 1) - 1, scan->history), scan->history, NULL);
+	reader->readable = Min(TYPEALIGN64(XLOG_BLCKSZ, reader->end), available);
+	switch_point = tliSwitchPoint(tliOfPointInHistory(Max(reader->end, 1) - 1, reader->history), reader->history, NULL);
 	if (!XLogRecPtrIsInvalid(switch_point))
-		scan->readable = Min(scan->readable, switch_point);
+		reader->readable = Min(reader->readable, switch_point);
 }
 
+/*
+ * The WAL reader's callback to open a segment.
+ *
+ * A timeline's first segment starts with a copy of its parent's last, so a range that
+ * ends before a switch is in the files of both.  The newest is the one that this server
+ * wrote or replayed, and an older one may never have been completed.
+ */
 static void
 open_segment(XLogReaderState *state, XLogSegNo segno, TimeLineID *tli)
 {
-	Scan *scan = state->private_data;
-	XLogRecPtr end = Min(scan->end, (segno + 1) * wal_segment_size);
+	Reader *reader = state->private_data;
+	XLogRecPtr segment_end = (segno + 1) * wal_segment_size;
+	SegmentRequest request = {
+		.segno = segno,
+		.oldest_tli = tliOfPointInHistory(Min(reader->end, segment_end) - 1, reader->history),
+		.best_tli = segment_end > reader->available ? reader->file_tli : tliOfPointInHistory(segment_end - 1, reader->history),
+		.history = reader->history,
+	};
 
-	/* A timeline's first segment starts with a copy of its parent's last. */
-	state->seg.ws_file = segment_open(segno, tliOfPointInHistory(end - 1, scan->history), scan->history, scan->path);
+	state->seg.ws_file = segment_open(&request, &reader->file);
 }
 
 static void
@@ -103,58 +167,58 @@ close_segment(XLogReaderState *state)
 	state->seg.ws_file = -1;
 }
 
+/* Read the WAL from "start" to the end of its chunk, and leave no file open. */
 static void
-read_chunk(XLogReaderState *state, Scan *scan, XLogRecPtr start)
+read_chunk(XLogReaderState *state, Reader *reader, XLogRecPtr start)
 {
-	XLogRecPtr end = Min(scan->readable, start - start % CHUNK_SIZE + CHUNK_SIZE);
-	XLogSegNo segno = start / wal_segment_size;
+	XLogRecPtr end = Min(reader->readable, start - start % CHUNK_SIZE + CHUNK_SIZE);
 	WALReadError error;
+	bool recycled;
 
-	Assert(start < scan->end && scan->end <= scan->readable);
-	for (;;)
+	Assert(start < reader->end && reader->end <= reader->readable);
+
+	/* If the file was recycled under us, the archive may have the segment by now. */
+	do
 	{
-		if (!WALRead(state, scan->chunk, start, end - start, scan->tli, &error))
-			WALReadRaiseError(&error);
-		if (!segment_was_recycled(segno, state->seg.ws_file, scan->path))
-			break;
-
-		/* The archive may have it by now. */
-		close_segment(state);
 		CHECK_FOR_INTERRUPTS();
-	}
+		if (!WALRead(state, reader->chunk, start, end - start, reader->tli, &error))
+			WALReadRaiseError(&error);
+		recycled = segment_was_recycled(&reader->file, state->seg.ws_file);
+		close_segment(state);
+	} while (recycled);
 
-	scan->chunk_start = start;
-	scan->chunk_end = end;
+	reader->chunk_start = start;
+	reader->chunk_end = end;
 }
 
 static int
 read_page(XLogReaderState *state, XLogRecPtr page, int needed, XLogRecPtr record, char *buffer)
 {
-	Scan *scan = state->private_data;
+	Reader *reader = state->private_data;
 	Size header = XLogSegmentOffset(page, wal_segment_size) == 0 ? SizeOfXLogLongPHD : SizeOfXLogShortPHD;
 	int length;
 
 	/* A page of which we may read only the header holds nothing for us. */
-	if (page + header >= scan->end || page + needed > scan->readable)
+	if (page + header >= reader->end || page + needed > reader->readable)
 	{
-		scan->reached_end = true;
+		reader->reached_end = true;
 		return -1;
 	}
 
-	if (page < scan->chunk_start || page >= scan->chunk_end)
-		read_chunk(state, scan, page);
+	if (page < reader->chunk_start || page >= reader->chunk_end)
+		read_chunk(state, reader, page);
 
-	length = (int) Min(XLOG_BLCKSZ, scan->chunk_end - page);
-	memcpy(buffer, scan->chunk + (page - scan->chunk_start), length);
+	length = (int) Min(XLOG_BLCKSZ, reader->chunk_end - page);
+	memcpy(buffer, reader->chunk + (page - reader->chunk_start), length);
 	return length;
 }
 
 static void
-report_unreadable(const Scan *scan, XLogRecPtr lsn, const char *why)
+report_unreadable(const Reader *reader, XLogRecPtr lsn, const char *why)
 {
 	ereport(ERROR,
 			(errcode(ERRCODE_DATA_CORRUPTED),
-			 errmsg("could not read WAL at %X/%X in file \"%s\"", LSN_FORMAT_ARGS(lsn), scan->path),
+			 errmsg("could not read WAL at %X/%X in file \"%s\"", LSN_FORMAT_ARGS(lsn), reader->file.path),
 			 why && why[0] ? errdetail_internal("%s", why) : 0));
 }
 
@@ -162,54 +226,70 @@ report_unreadable(const Scan *scan, XLogRecPtr lsn, const char *why)
 static bool
 find_record(XLogReaderState *state, XLogRecPtr start)
 {
-	const Scan *scan = state->private_data;
+	const Reader *reader = state->private_data;
 	XLogRecPtr found = XLogFindNextRecord(state, start);
 
 	/* After a WAL switch, the rest of the segment has no page headers to go by. */
-	if (XLogRecPtrIsInvalid(found) && !scan->reached_end)
+	if (XLogRecPtrIsInvalid(found) && !reader->reached_end)
 		found = XLogFindNextRecord(state, start - XLogSegmentOffset(start, wal_segment_size));
 
-	if (XLogRecPtrIsInvalid(found) && !scan->reached_end)
-		report_unreadable(scan, start, state->errormsg_buf);
+	if (XLogRecPtrIsInvalid(found) && !reader->reached_end)
+		report_unreadable(reader, start, state->errormsg_buf);
 	return !XLogRecPtrIsInvalid(found);
 }
 
-static void
-visit_records(Scan *scan, XLogRecPtr start, RecordVisitor visit, void *arg)
+/* Return a WAL reader that is positioned for the range, or NULL if it has no record. */
+static XLogReaderState *
+start_reading(Reader *reader)
 {
 	XLogReaderState *state;
-	char *why;
 
+	/* There never is a segment 0, and the WAL reader must not be asked for it. */
+	if (reader->start < (XLogRecPtr) wal_segment_size)
+		segment_report_removed(0, 1);
+
+	reader->chunk = palloc(CHUNK_SIZE);
 	state = XLogReaderAllocate(wal_segment_size, NULL,
 							   XL_ROUTINE(.page_read = read_page,
 										  .segment_open = open_segment,
 										  .segment_close = close_segment),
-							   scan);
+							   reader);
 	if (state == NULL)
 		ereport(ERROR,
 				(errcode(ERRCODE_OUT_OF_MEMORY),
 				 errmsg("out of memory"),
 				 errdetail("Failed while allocating a WAL reading processor.")));
 
-	if (find_record(state, start))
-	{
-		while (XLogReadRecord(state, &why) != NULL && state->EndRecPtr <= scan->end)
-		{
-			CHECK_FOR_INTERRUPTS();
-			if (state->ReadRecPtr >= start)
-				visit(state, arg);
-		}
-		if (state->EndRecPtr <= scan->end && !scan->reached_end)
-			report_unreadable(scan, state->EndRecPtr, why);
-	}
-	XLogReaderFree(state);
+	return find_record(state, reader->start) ? state : NULL;
 }
 
-/* Visit each record in the range that the call's first two arguments give. */
-void
-reader_scan(FunctionCallInfo fcinfo, RecordVisitor visit, void *arg)
+/*
+ * Begin to read the records between two LSNs.  An end in the future means now.  The
+ * reader lasts until reader_end(), or as long as the current memory context.
+ */
+Reader *
+reader_begin(XLogRecPtr start, XLogRecPtr end)
 {
-	Scan scan = {.end = PG_ARGISNULL(1) ? PG_UINT64_MAX : PG_GETARG_LSN(1)};
+	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "remote_wal reader", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	Reader *reader = palloc0(sizeof(Reader));
+
+	reader->context = context;
+	reader->start = start;
+	reader->end = end;
+	fix_end(reader);
+	if (reader->start < reader->end)
+		reader->state = start_reading(reader);
+
+	MemoryContextSwitchTo(caller);
+	return reader;
+}
+
+/* Begin to read the range that a SQL function's first two arguments give. */
+Reader *
+reader_begin_call(FunctionCallInfo fcinfo)
+{
+	XLogRecPtr end = PG_ARGISNULL(1) ? PG_UINT64_MAX : PG_GETARG_LSN(1);
 	XLogRecPtr start;
 	TimeLineID redo_tli;
 
@@ -218,23 +298,47 @@ reader_scan(FunctionCallInfo fcinfo, RecordVisitor visit, void *arg)
 	else
 		start = PG_GETARG_LSN(0);
 
-	if (start > scan.end)
+	if (start > end)
 		ereport(ERROR,
 				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				 errmsg("start LSN %X/%X is after end LSN %X/%X",
-						LSN_FORMAT_ARGS(start), LSN_FORMAT_ARGS(scan.end)),
+						LSN_FORMAT_ARGS(start), LSN_FORMAT_ARGS(end)),
 				 PG_ARGISNULL(0) ? errdetail("The start defaults to the last checkpoint's redo point.") : 0,
 				 errhint("Give a start LSN that is not after the end LSN.")));
 
-	fix_end(&scan);
-	if (start >= scan.end)
-		return;
+	return reader_begin(start, end);
+}
 
-	/* There never is a segment 0, and the WAL reader must not be asked for it. */
-	if (start < (XLogRecPtr) wal_segment_size)
-		segment_report_removed(0, 1);
+/* Return the next record, which is valid until the next call, or NULL after the last. */
+XLogReaderState *
+reader_next(Reader *reader)
+{
+	/* The WAL reader allocates its buffers when it first needs them. */
+	MemoryContext caller = MemoryContextSwitchTo(reader->context);
 
-	scan.chunk = palloc(CHUNK_SIZE);
-	visit_records(&scan, start, visit, arg);
-	pfree(scan.chunk);
+	while (reader->state != NULL)
+	{
+		XLogReaderState *state = reader->state;
+		char *why;
+
+		CHECK_FOR_INTERRUPTS();
+		if (XLogReadRecord(state, &why) == NULL || state->EndRecPtr > reader->end)
+		{
+			if (state->EndRecPtr <= reader->end && !reader->reached_end)
+				report_unreadable(reader, state->EndRecPtr, why);
+			reader->state = NULL;
+		}
+		else if (state->ReadRecPtr >= reader->start)
+			break;
+	}
+
+	MemoryContextSwitchTo(caller);
+	return reader->state;
+}
+
+/* Free a reader, whether or not it has reached its end. */
+void
+reader_end(Reader *reader)
+{
+	MemoryContextDelete(reader->context);
 }

@@ -11,8 +11,11 @@
 #include "access/xlogreader.h"
 #include "fmgr.h"
 
-typedef void (*RecordVisitor)(XLogReaderState *record, void *arg);
+typedef struct Reader Reader;
 
-extern void reader_scan(FunctionCallInfo fcinfo, RecordVisitor visit, void *arg);
+extern Reader *reader_begin(XLogRecPtr start, XLogRecPtr end);
+extern Reader *reader_begin_call(FunctionCallInfo fcinfo);
+extern XLogReaderState *reader_next(Reader *reader);
+extern void reader_end(Reader *reader);
 
 #endif

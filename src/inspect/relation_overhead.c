@@ -137,7 +137,7 @@ count_sidecar(files_hash *files, XLogReaderState *record)
 }
 
 static void
-count_record(XLogReaderState *record, void *files)
+count_record(XLogReaderState *record, files_hash *files)
 {
 	RmgrId rmid = XLogRecGetRmid(record);
 
@@ -178,8 +178,12 @@ remote_wal_relation_overhead(PG_FUNCTION_ARGS)
 	files_hash *files = files_create(CurrentMemoryContext, 256, NULL);
 	files_iterator iterator;
 	const FileCounts *file;
+	Reader *reader = reader_begin_call(fcinfo);
+	XLogReaderState *record;
 
-	reader_scan(fcinfo, count_record, files);
+	while ((record = reader_next(reader)) != NULL)
+		count_record(record, files);
+	reader_end(reader);
 
 	files_start_iterate(files, &iterator);
 	while ((file = files_iterate(files, &iterator)) != NULL)

@@ -17,12 +17,17 @@
 #include "access/timeline.h"
 #include "access/xlog.h"
 #include "access/xlog_internal.h"
+#include "common/string.h"
 #include "storage/fd.h"
 #include "utils/guc.h"
 
 #include "inspect/segment.h"
 
 #define DECOMPRESS_HINT "The readers need the segments as the server wrote them."
+#define LAYOUT_HINT "Restore the segments into one directory, under the names that the server gave them, and set \"remote_wal.archive_directory\" to it."
+
+/* pgBackRest and barman name a subfolder after this much of its segments' names. */
+#define SUBFOLDER_NAME_LEN 16
 
 static char *archive_directory;
 
@@ -30,7 +35,10 @@ typedef struct Listing
 {
 	XLogSegNo first_after;	  /* the next segment that the folder has, or 0 */
 	char stand_in[MAXPGPATH]; /* or empty */
-	char packed[MAXPGPATH];	  /* the wanted name with a suffix, or empty */
+	char suffixed[MAXPGPATH]; /* a file that would do but for its suffix, or empty */
+	char other[MAXPGPATH];	  /* the name of an entry that is no segment, or empty */
+	bool has_segments;		  /* is any file named as the server names segments? */
+	bool has_subfolder;		  /* is any entry named as the wanted segment's subfolder would be? */
 } Listing;
 
 /*
@@ -59,25 +67,34 @@ list_folder(const char *folder, XLogSegNo wanted, TimeLineID wanted_tli, List *h
 
 	while ((entry = ReadDir(dir, folder)) != NULL)
 	{
+		const char *found = entry->d_name;
+		bool plain = IsXLogFileName(found) || IsPartialXLogFileName(found);
 		XLogSegNo segno;
 		TimeLineID tli;
 
-		if (!IsXLogFileName(entry->d_name) && !IsPartialXLogFileName(entry->d_name))
-		{
-			if (strncmp(entry->d_name, name, XLOG_FNAME_LEN) == 0 && !strstr(entry->d_name, ".backup"))
-				join_path_components(listing.packed, folder, entry->d_name);
-			continue;
-		}
+		if (plain)
+			listing.has_segments = true;
+		else if (strlen(found) == SUBFOLDER_NAME_LEN && strncmp(found, name, SUBFOLDER_NAME_LEN) == 0)
+			listing.has_subfolder = true;
+		else if (found[0] != '.')
+			strlcpy(listing.other, found, MAXPGPATH);
 
-		XLogFromFileName(entry->d_name, &tli, &segno, wal_segment_size);
+		if (strspn(found, "0123456789ABCDEF") < XLOG_FNAME_LEN || strstr(found, ".backup"))
+			continue;
+		XLogFromFileName(found, &tli, &segno, wal_segment_size);
 		if (history && !tliInHistory(tli, history))
 			continue;
-		if (segno > wanted && (listing.first_after == 0 || segno < listing.first_after))
+
+		if (plain && segno > wanted && (listing.first_after == 0 || segno < listing.first_after))
 			listing.first_after = segno;
-		if (segno == wanted && tli >= wanted_tli && (stand_in_tli == 0 || tli < stand_in_tli))
+		if (segno != wanted || tli < wanted_tli)
+			continue;
+		if (!plain)
+			join_path_components(listing.suffixed, folder, found);
+		else if (stand_in_tli == 0 || tli < stand_in_tli)
 		{
 			stand_in_tli = tli;
-			join_path_components(listing.stand_in, folder, entry->d_name);
+			join_path_components(listing.stand_in, folder, found);
 		}
 	}
 	FreeDir(dir);
@@ -104,6 +121,50 @@ segment_report_removed(XLogSegNo segno, TimeLineID tli)
 			 errhint("Hold WAL with a replication slot or \"wal_keep_size\", or set \"remote_wal.archive_directory\".")));
 }
 
+/* Does the file's name say that it is compressed? */
+static bool
+has_compression_suffix(const char *path)
+{
+	static const char *const suffixes[] = {".br", ".bz2", ".gz", ".lz4", ".lzma", ".lzo", ".xz", ".zip", ".zst"};
+
+	for (size_t i = 0; i < lengthof(suffixes); i++)
+	{
+		if (pg_str_endswith(path, suffixes[i]))
+			return true;
+	}
+	return false;
+}
+
+/*
+ * The archive has no usable file for a segment.  Raise an error if its listing suggests
+ * that the segment is there in a form that we do not read, rather than gone.
+ */
+static void
+check_archive_layout(const Listing *listing, XLogSegNo segno, TimeLineID tli)
+{
+	char name[MAXFNAMELEN];
+
+	XLogFileName(name, tli, segno, wal_segment_size);
+	if (has_compression_suffix(listing->suffixed))
+		ereport(ERROR,
+				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				 errmsg("WAL file \"%s\" is compressed", listing->suffixed),
+				 errhint(DECOMPRESS_HINT)));
+	if (listing->suffixed[0] != '\0')
+		ereport(ERROR,
+				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				 errmsg("WAL file \"%s\" has a suffix after the segment's name", listing->suffixed),
+				 errdetail("An archiver may have added a checksum, or may still be copying the file."),
+				 errhint(LAYOUT_HINT)));
+	if (listing->has_subfolder || (!listing->has_segments && listing->other[0] != '\0'))
+		ereport(ERROR,
+				(errcode(ERRCODE_UNDEFINED_FILE),
+				 errmsg("could not find WAL file \"%s\" directly in directory \"%s\"", name, archive_directory),
+				 listing->has_subfolder ? errdetail("It may be in subdirectory \"%.*s\", but subdirectories are not searched.", SUBFOLDER_NAME_LEN, name) : errdetail("The directory has entries such as \"%s\", but none is named as a segment, and subdirectories are not searched.", listing->other),
+				 errhint(LAYOUT_HINT)));
+}
+
+/* Raise an error unless the open file is the whole of this cluster's segment. */
 static void
 check_file(int fd, const char *path, XLogSegNo segno)
 {
@@ -152,17 +213,24 @@ open_if_exists(const char *path)
 	return fd;
 }
 
-/* -1 if the folder does not have it.  "history" is NIL for pg_wal. */
+/* Open one timeline's file of a segment and set "path", or return -1 if it is not there. */
 static int
-open_in_folder(const char *folder, XLogSegNo segno, TimeLineID tli, List *history, char *path)
+open_by_name(const char *folder, XLogSegNo segno, TimeLineID tli, char *path)
 {
 	char name[MAXFNAMELEN];
-	Listing listing;
-	int fd;
 
 	XLogFileName(name, tli, segno, wal_segment_size);
 	join_path_components(path, folder, name);
-	fd = open_if_exists(path);
+	return open_if_exists(path);
+}
+
+/* Like open_by_name(), but also accept a stand-in.  "history" is NIL for pg_wal. */
+static int
+open_in_folder(const char *folder, XLogSegNo segno, TimeLineID tli, List *history, char *path)
+{
+	int fd = open_by_name(folder, segno, tli, path);
+	Listing listing;
+
 	if (fd >= 0)
 		return fd;
 
@@ -172,12 +240,19 @@ open_in_folder(const char *folder, XLogSegNo segno, TimeLineID tli, List *histor
 		strlcpy(path, listing.stand_in, MAXPGPATH);
 		return open_if_exists(path);
 	}
-	if (history && listing.packed[0] != '\0')
-		ereport(ERROR,
-				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				 errmsg("WAL file \"%s\" is compressed, or is still being copied", listing.packed),
-				 errhint(DECOMPRESS_HINT)));
+	if (history)
+		check_archive_layout(&listing, segno, tli);
 	return -1;
+}
+
+/* Does pg_wal have this timeline's file of the segment? */
+bool
+segment_is_in_pg_wal(XLogSegNo segno, TimeLineID tli)
+{
+	char path[MAXPGPATH];
+
+	XLogFilePath(path, tli, segno, wal_segment_size);
+	return access(path, F_OK) == 0;
 }
 
 /*
@@ -185,27 +260,48 @@ open_in_folder(const char *folder, XLogSegNo segno, TimeLineID tli, List *histor
  * Ask this after a read.  A file that was copied back counts as removed, but keeps its name.
  */
 bool
-segment_was_recycled(XLogSegNo segno, int fd, const char *path)
+segment_was_recycled(const SegmentFile *file, int fd)
 {
 	struct stat opened;
 	struct stat named;
 
-	return segno <= XLogGetLastRemovedSegno() && fstat(fd, &opened) == 0 &&
-		   (stat(path, &named) < 0 ? errno == ENOENT : named.st_ino != opened.st_ino);
+	return file->segno <= XLogGetLastRemovedSegno() && fstat(fd, &opened) == 0 &&
+		   (stat(file->path, &named) < 0 ? errno == ENOENT : named.st_ino != opened.st_ino);
 }
 
-/* Returns a transient file, so that an error closes it, and sets "path". */
-int
-segment_open(XLogSegNo segno, TimeLineID tli, List *history, char *path)
+/* Look for a segment in each place in turn.  Open it and set "path", or return -1. */
+static int
+search(const SegmentRequest *request, char *path)
 {
-	int fd = open_in_folder(XLOGDIR, segno, tli, NIL, path);
+	bool has_archive = archive_directory[0] != '\0';
+	int fd = open_by_name(XLOGDIR, request->segno, request->best_tli, path);
 
-	if (fd < 0 && archive_directory[0] != '\0')
-		fd = open_in_folder(archive_directory, segno, tli, history, path);
+	if (fd < 0 && has_archive && request->best_tli != request->oldest_tli)
+		fd = open_by_name(archive_directory, request->segno, request->best_tli, path);
 	if (fd < 0)
-		segment_report_removed(segno, tli);
+		fd = open_in_folder(XLOGDIR, request->segno, request->oldest_tli, NIL, path);
+	if (fd < 0 && has_archive)
+		fd = open_in_folder(archive_directory, request->segno, request->oldest_tli, request->history, path);
+	return fd;
+}
 
-	check_file(fd, path, segno);
+/*
+ * Open a segment as a transient file, which an error closes.  "file" remembers where it
+ * was found, so that opening it again needs no search while it stays there.
+ */
+int
+segment_open(const SegmentRequest *request, SegmentFile *file)
+{
+	int fd = file->segno == request->segno ? open_if_exists(file->path) : -1;
+
+	if (fd >= 0)
+		return fd;
+
+	fd = search(request, file->path);
+	if (fd < 0)
+		segment_report_removed(request->segno, request->oldest_tli);
+	check_file(fd, file->path, request->segno);
+	file->segno = request->segno;
 	return fd;
 }
 

@@ -9,8 +9,12 @@
 
 #include "access/relation.h"
 #include "catalog/pg_inherits.h"
+#include "catalog/pg_tablespace.h"
 #include "funcapi.h"
+#include "miscadmin.h"
 #include "utils/builtins.h"
+#include "utils/hsearch.h"
+#include "utils/lsyscache.h"
 #include "utils/pg_lsn.h"
 #include "utils/rel.h"
 #include "utils/xid8.h"
@@ -39,11 +43,29 @@ enum
 	COLUMNS
 };
 
+/* A file of the relation that the caller asked for */
+typedef struct WantedFile
+{
+	RelFileLocator locator; /* hash key */
+	Oid relid;
+} WantedFile;
+
+/* How far a call has got.  A record has blocks, a block has runs, and a run has tuples. */
 typedef struct Listing
 {
-	ReturnSetInfo *result;
-	List *wanted; /* relation OIDs, or NIL for all */
+	Reader *reader;
+	HTAB *wanted; /* of WantedFile, or NULL for all files */
 	Datum op_names[SIDECAR_OPS];
+
+	XLogReaderState *record; /* NULL before the first */
+	int block_id;
+	RelFileLocator locator;
+	BlockNumber block;
+	Oid relid;
+	SidecarDecoder decoder;
+	SidecarRun run;
+	int listed;			 /* how many of the run's tuples have been returned */
+	ItemPointerData tid; /* the last row points to this */
 } Listing;
 
 SQL_FUNCTION(remote_wal_sidecars);
@@ -69,82 +91,152 @@ tables_of(Oid relid)
 				 errdetail_relkind_not_supported(relkind),
 				 errhint("Name a table or a materialized view.")));
 
-	/* Keep the locks: a rewrite would hide the rest of the relation's rows. */
+	/* Keep the locks, so that no rewrite comes between finding the files and the range's end. */
 	relation_close(rel, NoLock);
 	if (relkind == RELKIND_PARTITIONED_TABLE)
 		return find_all_inheritors(relid, AccessShareLock, NULL);
 	return list_make1_oid(relid);
 }
 
-static void
-list_block(XLogReaderState *record, int block_id, const Listing *listing)
+/* Return the files that a relation or its partitions have now, as a hash of WantedFile. */
+static HTAB *
+files_of(Oid relid)
 {
-	Datum values[COLUMNS];
-	bool nulls[COLUMNS] = {0};
-	SidecarDecoder decoder;
-	SidecarRun run;
-	RelFileLocator locator;
-	BlockNumber block;
-	ItemPointerData tid;
-	Oid relid;
+	List *tables = tables_of(relid);
+	HASHCTL options = {.keysize = sizeof(RelFileLocator), .entrysize = sizeof(WantedFile), .hcxt = CurrentMemoryContext};
+	HTAB *files = hash_create("remote_wal wanted files", list_length(tables), &options, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+	ListCell *cell;
 
-	sidecar_decode_block(&decoder, record, block_id);
-	listing_check(record, decoder.payload.error);
-
-	XLogRecGetBlockTag(record, block_id, &locator, NULL, &block);
-	relid = listing_relation(&locator);
-	if (listing->wanted != NIL && !list_member_oid(listing->wanted, relid))
-		return;
-
-	values[COL_START_LSN] = LSNGetDatum(record->ReadRecPtr);
-	values[COL_END_LSN] = LSNGetDatum(record->EndRecPtr);
-	values[COL_TOP_XID] = FullTransactionIdGetDatum(decoder.top_xid);
-	values[COL_RELATION] = ObjectIdGetDatum(relid);
-	nulls[COL_RELATION] = !OidIsValid(relid);
-	values[COL_RELTABLESPACE] = ObjectIdGetDatum(LocatorTablespace(locator));
-	values[COL_RELDATABASE] = ObjectIdGetDatum(LocatorDatabase(locator));
-	values[COL_RELFILENODE] = ObjectIdGetDatum(LocatorNumber(locator));
-	values[COL_TID] = PointerGetDatum(&tid);
-
-	while (sidecar_decode_next(&decoder, &run))
+	foreach(cell, tables)
 	{
-		values[COL_XID] = FullTransactionIdGetDatum(sidecar_run_xid(&decoder, &run));
-		values[COL_OPERATION] = listing->op_names[run.op];
-		values[COL_COMMAND_ID] = Int64GetDatum(run.command_id);
-		nulls[COL_COMMAND_ID] = run.op == SIDECAR_LOCK;
-		values[COL_T_CID] = Int64GetDatum(run.t_cid);
-		values[COL_COMBO] = BoolGetDatum(run.combo);
+		Oid table = lfirst_oid(cell);
+		char relkind = get_rel_relkind(table);
+		Oid tablespace = get_rel_tablespace(table);
+		RelFileLocator locator;
+		WantedFile *file;
 
-		for (int i = 0; i < run.count; i++)
-		{
-			ItemPointerSet(&tid, block, run.offset + i);
-			tuplestore_putvalues(listing->result->setResult, listing->result->setDesc,
-								 values, nulls);
-		}
+		/* A temporary table has no WAL, and its file's number can be another table's too. */
+		if (!RELKIND_HAS_STORAGE(relkind) || get_rel_persistence(table) == RELPERSISTENCE_TEMP)
+			continue;
+
+		LocatorTablespace(locator) = OidIsValid(tablespace) ? tablespace : MyDatabaseTableSpace;
+		LocatorDatabase(locator) = tablespace == GLOBALTABLESPACE_OID ? InvalidOid : MyDatabaseId;
+		LocatorNumber(locator) = DatumGetObjectId(DirectFunctionCall1(pg_relation_filenode, ObjectIdGetDatum(table)));
+		file = hash_search(files, &locator, HASH_ENTER, NULL);
+		file->relid = table;
 	}
-	listing_check(record, decoder.payload.error);
+	return files;
 }
 
-static void
-list_record(XLogReaderState *record, void *listing)
+static void *
+begin_sidecars(FunctionCallInfo fcinfo)
 {
-	if (!is_sidecar_record(record))
-		return;
+	Listing *listing = palloc0(sizeof(Listing));
 
-	for (int block_id = 0; block_id < sidecar_block_count(record); block_id++)
-		list_block(record, block_id, listing);
+	if (!PG_ARGISNULL(2))
+		listing->wanted = files_of(PG_GETARG_OID(2));
+	for (int op = 0; op < SIDECAR_OPS; op++)
+		listing->op_names[op] = CStringGetTextDatum(sidecar_op_name(op));
+	listing->reader = reader_begin_call(fcinfo);
+	return listing;
+}
+
+/* Move to the next block that any sidecar names.  Return false at the end of the range. */
+static bool
+next_block(Listing *listing)
+{
+	if (listing->record == NULL || ++listing->block_id == sidecar_block_count(listing->record))
+	{
+		do
+		{
+			listing->record = reader_next(listing->reader);
+			if (listing->record == NULL)
+				return false;
+		} while (!is_sidecar_record(listing->record));
+		listing->block_id = 0;
+	}
+
+	sidecar_decode_block(&listing->decoder, listing->record, listing->block_id);
+	listing_check(listing->record, listing->decoder.payload.error);
+	XLogRecGetBlockTag(listing->record, listing->block_id, &listing->locator, NULL, &listing->block);
+	return true;
+}
+
+/* Move to the next block of a file that the caller wants, and find its relation. */
+static bool
+next_wanted_block(Listing *listing)
+{
+	while (next_block(listing))
+	{
+		const WantedFile *file;
+
+		if (listing->wanted == NULL)
+		{
+			listing->relid = listing_relation(&listing->locator);
+			return true;
+		}
+		file = hash_search(listing->wanted, &listing->locator, HASH_FIND, NULL);
+		if (file != NULL)
+		{
+			listing->relid = file->relid;
+			return true;
+		}
+	}
+	return false;
+}
+
+/* Move to the next run, in this block or a later one. */
+static bool
+next_run(Listing *listing)
+{
+	while (listing->record == NULL || !sidecar_decode_next(&listing->decoder, &listing->run))
+	{
+		if (listing->record != NULL)
+			listing_check(listing->record, listing->decoder.payload.error);
+		if (!next_wanted_block(listing))
+			return false;
+	}
+	listing->listed = 0;
+	return true;
+}
+
+/* Make a row of the next tuple. */
+static bool
+next_tuple(void *state, Datum *values, bool *nulls)
+{
+	Listing *listing = state;
+	const SidecarRun *run = &listing->run;
+
+	while (listing->listed == run->count)
+	{
+		if (!next_run(listing))
+			return false;
+	}
+	ItemPointerSet(&listing->tid, listing->block, run->offset + listing->listed);
+	listing->listed++;
+
+	values[COL_START_LSN] = LSNGetDatum(listing->record->ReadRecPtr);
+	values[COL_END_LSN] = LSNGetDatum(listing->record->EndRecPtr);
+	values[COL_XID] = FullTransactionIdGetDatum(sidecar_run_xid(&listing->decoder, run));
+	values[COL_TOP_XID] = FullTransactionIdGetDatum(listing->decoder.top_xid);
+	values[COL_OPERATION] = listing->op_names[run->op];
+	values[COL_RELATION] = ObjectIdGetDatum(listing->relid);
+	nulls[COL_RELATION] = !OidIsValid(listing->relid);
+	values[COL_RELTABLESPACE] = ObjectIdGetDatum(LocatorTablespace(listing->locator));
+	values[COL_RELDATABASE] = ObjectIdGetDatum(LocatorDatabase(listing->locator));
+	values[COL_RELFILENODE] = ObjectIdGetDatum(LocatorNumber(listing->locator));
+	values[COL_TID] = PointerGetDatum(&listing->tid);
+	values[COL_COMMAND_ID] = Int64GetDatum(run->command_id);
+	nulls[COL_COMMAND_ID] = run->op == SIDECAR_LOCK;
+	values[COL_T_CID] = Int64GetDatum(run->t_cid);
+	values[COL_COMBO] = BoolGetDatum(run->combo);
+	return true;
 }
 
 Datum
 remote_wal_sidecars(PG_FUNCTION_ARGS)
 {
-	Listing listing = {.result = result_set(fcinfo, COLUMNS)};
+	static const RowSource source = {.columns = COLUMNS, .begin = begin_sidecars, .next = next_tuple};
 
-	if (!PG_ARGISNULL(2))
-		listing.wanted = tables_of(PG_GETARG_OID(2));
-	for (int op = 0; op < SIDECAR_OPS; op++)
-		listing.op_names[op] = CStringGetTextDatum(sidecar_op_name(op));
-
-	reader_scan(fcinfo, list_record, &listing);
-	PG_RETURN_VOID();
+	return result_stream(fcinfo, &source);
 }

@@ -81,7 +81,14 @@ copy($file, $kept) or die "could not copy: $!";
 for my $case (
 	[ 'a gap', "rm $file", qr/"$files[1]" is neither in "pg_wal" nor in/ ],
 	[ 'a compressed file', "gzip $file", qr/$files[1].gz" is compressed/ ],
-	[ '... under its own name', "gzip -c $kept > $file", qr/$files[1]" is compressed/ ],
+	[ 'a checksum suffix', "mv $file $file-0123abcd", qr/$files[1]-0123abcd" has a suffix/ ],
+	[ '... and compression', "gzip -S -01ab.gz $file", qr/$files[1]-01ab.gz" is compressed/ ],
+	[ 'a compressed partial file', "gzip -S .partial.gz $file", qr/partial.gz" is compressed/ ],
+	[
+		'a compressed file under its own name',
+		"gzip -c $kept > $file",
+		qr/$files[1]" is compressed/
+	],
 	[
 		'a truncated file',
 		"truncate -s 500000 $file",
@@ -109,9 +116,20 @@ for my $case (
 
 	system_or_bail('sh', '-c', $damage);
 	like(rows($archive), $error, "$name is named, with the cause");
-	unlink $file, "$file.gz";
+	unlink glob "$file*";
 	copy($kept, $file) or die "could not copy: $!";
 }
+
+# The folders above the segments in barman's and pgBackRest's layouts
+my $layouts = PostgreSQL::Test::Utils::tempdir();
+my $subfolder = substr $files[0], 0, 16;
+system_or_bail('mkdir', '-p', "$layouts/15-1/$subfolder");
+copy("$archive/$files[0]", "$layouts/15-1/$subfolder") or die "could not copy: $!";
+like(
+	rows("$layouts/15-1"),
+	qr/could not find WAL file "$files[0]" directly in .*\n.*subdirectory "$subfolder"/,
+	'a segment in a subfolder is not said to be removed');
+like(rows($layouts), qr/directly in .*\n.*such as "15-1"/, '... nor is one further down');
 
 rename "$archive/$files[4]", $kept or die "could not move: $!";
 like(rows($archive), qr/"$files[4]" is neither/, "another branch's segment does not fill a gap");

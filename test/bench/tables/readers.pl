@@ -7,8 +7,12 @@ use Bench::Measure qw(progress interleave median ratio seconds peak_memory table
 use Bench::Server;
 use List::Util qw(uniq);
 
-my $server = Bench::Server->new('fsync = off', 'full_page_writes = off', 'synchronous_commit = off')
-  ->variant('remote', 'wal_keep_size = 10GB', 'remote_wal.log_commands = on');
+my $server = Bench::Server->new(
+	'fsync = off',
+	'full_page_writes = off',
+	'max_locks_per_transaction = 256',
+	'synchronous_commit = off'
+)->variant('remote', 'wal_keep_size = 10GB', 'remote_wal.log_commands = on');
 $server->pgbench('--initialize', '--scale=10');
 $server->sql('CREATE EXTENSION pg_walinspect');
 
@@ -58,3 +62,32 @@ table(
 			map { peak_memory($server, "SELECT count(*) FROM $function($_)") } $tenth, $range
 		]
 	} qw(sidecars commands relation_overhead));
+
+# Every row is in a partition, so the filter saves no work on the result.
+$server->sql(
+	q{CREATE TABLE parts (id int) PARTITION BY LIST (id);
+	SELECT format('CREATE TABLE part%s PARTITION OF parts FOR VALUES IN (%1$s)', i)
+	FROM generate_series(0, 4999) i \gexec});
+my $before = now();
+$server->sql('INSERT INTO parts SELECT i % 5000 FROM generate_series(1, 1000000) i');
+my $loaded = "'$before', '" . now() . q{'};
+
+my %queries = (
+	'In `FROM`' => "SELECT count(*) FROM remote_wal.sidecars($loaded)",
+	'In `FROM`, with `rel`' => "SELECT count(*) FROM remote_wal.sidecars($loaded, 'parts')",
+	'In a select list' => "SELECT count(*) FROM (SELECT remote_wal.sidecars($loaded)) s",
+	'In a select list, with `LIMIT 1`' => "SELECT remote_wal.sidecars($loaded) LIMIT 1");
+$times = interleave(
+	'partitions',
+	7,
+	map {
+		my $query = $queries{$_};
+		$_ => sub {
+			seconds(sub { $server->sql($query) });
+		}
+	} sort keys %queries);
+table(
+	'`sidecars()` on a million rows in 5,000 partitions',
+	[ 'Call', 'Seconds', 'Ratio to the first' ],
+	map { [ $_, sprintf('%.2f', median($times->{$_})), ratio(@{$times}{ $_, 'In `FROM`' }) ] }
+	  sort keys %queries);
