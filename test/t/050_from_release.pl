@@ -1,4 +1,4 @@
-# From the library and the SQL of 0.1.0 to today's.
+# From the library and the SQL of each earlier release to today's.
 
 use strict;
 use warnings FATAL => 'all';
@@ -8,12 +8,41 @@ use RemoteWal qw(new_primary new_standby sql catch_up insert_lsn crash wait_unti
 use RemoteWal::Operations qw(write_rows command_ids $RESTORED);
 use Test::More;
 
-plan skip_all => 'the git history with release 0.1.0 is not here' if !$ENV{RELEASE_0_1_0_BINDIR};
+# For each release: its programs, its settings, and its objects that give rows.  "stops_with" is
+# the error of its standby once an updated database writes an opcode that the release lacks.
+my @first_relations = (
+	qw(sequences stats status), 'sidecars()',
+	'overhead()', 'get_stats()',
+	'get_status()', q{get_sequence('s')});
+my @releases = (
+	{
+		version => '0.1.0',
+		bindir => $ENV{RELEASE_0_1_0_BINDIR},
+		conf => q{},
+		relations => \@first_relations,
+		readers => [qw(sidecars overhead)],
+		stops_with => qr/cannot replay sidecar record/,
+	},
+	{
+		version => '0.2.0',
+		bindir => $ENV{RELEASE_0_2_0_BINDIR},
+		conf => 'remote_wal.log_commands = on',
+		relations => [ @first_relations, 'commands()', 'relation_overhead()', 'get_mode()' ],
+		readers => [qw(sidecars overhead commands relation_overhead)],
+		has_labels => 1,
+		has_many_page_sidecars => 1,
+	});
+
+plan skip_all => 'the git history with the releases is not here'
+  if grep { !$_->{bindir} } @releases;
+
+# The release that is being tested, and its servers
+my ($release, $primary, $standby);
 
 sub with_release
 {
 	my ($work) = @_;
-	local $ENV{PATH} = "$ENV{RELEASE_0_1_0_BINDIR}:$ENV{PATH}";
+	local $ENV{PATH} = "$release->{bindir}:$ENV{PATH}";
 	return $work->();
 }
 
@@ -24,32 +53,44 @@ sub newest_version
 		q{SELECT default_version FROM pg_available_extensions WHERE name = 'remote_wal'});
 }
 
-my $primary = with_release(sub { new_primary('primary', conf => 'remote_wal.sequence_sync = on') });
-my $standby = with_release(sub { new_standby('standby', $primary) });
-is(newest_version($primary) . newest_version($standby), '0.1.0' x 2, 'both servers run 0.1.0');
+# Start the release's servers.  A user has views of every object that gives rows, and grants.
+sub set_up
+{
+	my $name = $release->{version} =~ tr/./_/r;
+	my @relations = @{ $release->{relations} };
+	my $readers = join q{, }, map { "remote_wal.$_" } @{ $release->{readers} };
+	my $conf = "remote_wal.sequence_sync = on\n$release->{conf}";
 
-# A user's own views of every object that gives rows, and grants that are not ours
-my @relations = (
-	qw(sequences stats status), 'sidecars()',
-	'overhead()', 'get_stats()',
-	'get_status()', q{get_sequence('s')});
-sql($primary, q{
-	CREATE SEQUENCE s;
-	CREATE TABLE ids (id bigint DEFAULT remote_wal.nextval('s'));
-	CREATE ROLE watcher;
-	GRANT SELECT ON remote_wal.status TO watcher;
-	GRANT EXECUTE ON FUNCTION remote_wal.get_status, remote_wal.sidecars, remote_wal.overhead,
-		remote_wal.stats_reset TO watcher;
-	GRANT SELECT, INSERT ON ids TO watcher;
-	GRANT USAGE ON s TO watcher;
-	ALTER DEFAULT PRIVILEGES IN SCHEMA public GRANT SELECT ON TABLES TO watcher;}
-	  . join q{},
-	map { "CREATE VIEW mine_$_ AS SELECT * FROM remote_wal.$relations[$_];" } keys @relations);
+	$primary = with_release(sub { new_primary("primary_$name", conf => $conf) });
+	$standby = with_release(sub { new_standby("standby_$name", $primary) });
+	is( newest_version($primary) . newest_version($standby),
+		$release->{version} x 2,
+		'both servers run the release');
+
+	sql($primary, "
+		CREATE SEQUENCE s;
+		CREATE TABLE ids (id bigint DEFAULT remote_wal.nextval('s'));
+		CREATE ROLE watcher;
+		GRANT SELECT ON remote_wal.status TO watcher;
+		GRANT EXECUTE ON FUNCTION remote_wal.get_status, remote_wal.stats_reset, $readers TO watcher;
+		GRANT SELECT, INSERT ON ids TO watcher;
+		GRANT USAGE ON s TO watcher;
+		ALTER DEFAULT PRIVILEGES IN SCHEMA public GRANT SELECT ON TABLES TO watcher;"
+		  . join q{},
+		map { "CREATE VIEW mine_$_ AS SELECT * FROM remote_wal.$relations[$_];" } keys @relations);
+	sql($primary, q{
+		GRANT EXECUTE ON FUNCTION remote_wal.get_mode TO watcher;
+		CREATE SEQUENCE labelled;
+		SECURITY LABEL FOR remote_wal ON SEQUENCE labelled IS 'sync=immediate'}
+	) if $release->{has_labels};
+	return;
+}
 
 sub old_sql_works
 {
 	my ($when) = @_;
-	my $rows = join q{,}, map { "(SELECT count(v) > 0 FROM mine_$_ v)" } keys @relations;
+	my @views = map { "mine_$_" } keys @{ $release->{relations} };
+	my $rows = join q{,}, map { "(SELECT count(v) > 0 FROM $_ v)" } @views;
 
 	is( sql($primary, "
 			SET ROLE watcher;
@@ -57,8 +98,20 @@ sub old_sql_works
 			INSERT INTO ids DEFAULT VALUES;
 			SELECT $rows;
 			SELECT sidecar_tuples, stats_reset <= now(), level FROM remote_wal.stats, remote_wal.status"),
-		join(q{|}, ('t') x @relations) . "\n1|t|remote",
+		join(q{|}, ('t') x @views) . "\n1|t|remote",
 		"a user's views and grants work $when");
+	return if !$release->{has_labels};
+
+	# Only the label can make a draw that is rolled back flush its record.
+	my $draw = q{
+		SET remote_wal.sequence_sync = off;
+		ALTER SEQUENCE labelled RESTART;
+		BEGIN;
+		SELECT pg_current_wal_insert_lsn() AS before \gset
+		SELECT nextval('labelled') \gset
+		SELECT pg_current_wal_flush_lsn() > :'before';
+		ROLLBACK};
+	is(sql($primary, $draw), 't', "its label holds $when");
 	return;
 }
 
@@ -78,44 +131,6 @@ sub write_workload
 	return;
 }
 
-old_sql_works('on 0.1.0');
-my $start = insert_lsn($primary);
-write_workload('crashed');
-my $drawn = sql($primary, q{SELECT max(nextval('s')) FROM generate_series(1, 100)});
-my $range = "('$start', '" . insert_lsn($primary) . q{')};
-my $read = "SELECT * FROM remote_wal.sidecars$range; SELECT * FROM remote_wal.overhead$range";
-my $as_released = sql($primary, $read);
-
-with_release(sub { crash($primary) });
-$primary->start;
-isnt(newest_version($primary), '0.1.0', 'the primary restarts with the new library');
-is(command_ids($primary, 'crashed'), $RESTORED, 'it replays the old sidecars');
-cmp_ok(sql($primary, q{SELECT nextval('s')}), '>', $drawn, 'and the old sequence records');
-is(sql($primary, $read), $as_released, 'the readers give what 0.1.0 gave');
-old_sql_works('before the update');
-
-sql($primary,
-	'BEGIN; ALTER EXTENSION remote_wal UPDATE; UPDATE wide_crashed SET id = 1 WHERE id % 99 = 0; ROLLBACK'
-);
-write_workload('followed');
-catch_up($primary, $standby);
-is(command_ids($standby, 'followed'),
-	$RESTORED, 'a standby with 0.1.0 follows, past an update that was rolled back');
-
-sql($primary, 'ALTER EXTENSION remote_wal UPDATE');
-old_sql_works('after the update');
-write_workload('updated');
-wait_until('the standby stops', sub { !-e $standby->data_dir . '/postmaster.pid' });
-like(
-	slurp_file($standby->logfile),
-	qr/cannot replay sidecar record/,
-	'control: it does not follow past the update');
-$standby->stop('immediate', fail_ok => 1);
-$standby->start;
-catch_up($primary, $standby);
-is(command_ids($standby, 'updated'), $RESTORED, 'a standby with the new library follows after it');
-is(sql($primary, $read), $as_released, 'the old WAL reads as before');
-
 sub definitions
 {
 	my ($database, $install) = @_;
@@ -134,11 +149,84 @@ sub definitions
 		ORDER BY 1}, $database);
 }
 
-my $old = q{CREATE EXTENSION remote_wal VERSION '0.1.0';};
-my $fresh = definitions(fresh => 'CREATE EXTENSION remote_wal');
-is(definitions(updated => "$old ALTER EXTENSION remote_wal UPDATE"),
-	$fresh, 'an updated database equals a fresh one');
-isnt(definitions(kept => $old), $fresh, 'control: one that is not updated does not');
+sub standby_follows_until_update
+{
+	sql($primary,
+		'BEGIN; ALTER EXTENSION remote_wal UPDATE; UPDATE wide_crashed SET id = 1 WHERE id % 99 = 0; ROLLBACK'
+	);
+	write_workload('followed');
+	catch_up($primary, $standby);
+	is(command_ids($standby, 'followed'),
+		$RESTORED, 'a standby with the release follows, past an update that was rolled back');
+
+	sql($primary, 'ALTER EXTENSION remote_wal UPDATE');
+	old_sql_works('after the update');
+	write_workload('updated');
+	if ($release->{stops_with})
+	{
+		wait_until('the standby stops', sub { !-e $standby->data_dir . '/postmaster.pid' });
+		like(
+			slurp_file($standby->logfile),
+			$release->{stops_with},
+			'control: it does not follow past the update');
+	}
+	else
+	{
+		catch_up($primary, $standby);
+		is(command_ids($standby, 'updated'), $RESTORED, 'it knows every opcode, and follows on');
+	}
+
+	with_release(sub { $standby->stop('immediate', fail_ok => 1) });
+	$standby->start;
+	catch_up($primary, $standby);
+	is(command_ids($standby, 'updated'), $RESTORED, 'a standby with the new library follows');
+	return;
+}
+
+sub upgrade
+{
+	set_up();
+	old_sql_works('on the release');
+	my $start = insert_lsn($primary);
+	write_workload('crashed');
+	my $drawn = sql($primary, q{SELECT max(nextval('s')) FROM generate_series(1, 100)});
+	my $range = "('$start', '" . insert_lsn($primary) . q{')};
+	my $read = join q{}, map { "SELECT * FROM remote_wal.$_$range;" } @{ $release->{readers} };
+	my $as_released = sql($primary, $read);
+
+	is( sql($primary, "
+			SELECT max(pages) > 1 FROM (
+				SELECT count(DISTINCT (relfilenode, (tid::text::point)[0])) AS pages
+				FROM remote_wal.sidecars$range GROUP BY start_lsn) s"),
+		$release->{has_many_page_sidecars} ? 't' : 'f',
+		'the old WAL has sidecars of many pages if the release writes them');
+
+	with_release(sub { crash($primary) });
+	$primary->start;
+	isnt(newest_version($primary), $release->{version},
+		'the primary restarts with the new library');
+	is(command_ids($primary, 'crashed'), $RESTORED, 'it replays the old sidecars');
+	cmp_ok(sql($primary, q{SELECT nextval('s')}), '>', $drawn, 'and the old sequence records');
+	is(sql($primary, $read), $as_released, 'the readers give what the release gave');
+	old_sql_works('before the update');
+
+	standby_follows_until_update();
+	is(sql($primary, $read), $as_released, 'the old WAL reads as before');
+	$standby->stop;
+
+	my $old = "CREATE EXTENSION remote_wal VERSION '$release->{version}';";
+	my $fresh = definitions(fresh => 'CREATE EXTENSION remote_wal');
+	is(definitions(updated => "$old ALTER EXTENSION remote_wal UPDATE"),
+		$fresh, 'an updated database equals a fresh one');
+	isnt(definitions(kept => $old), $fresh, 'control: one that is not updated does not');
+	return;
+}
+
+for my $next (@releases)
+{
+	$release = $next;
+	subtest "from $release->{version}" => \&upgrade;
+}
 
 for my $function (
 	qw(get_stats get_status get_mode get_sequence sidecars overhead commands relation_overhead))
