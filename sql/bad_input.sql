@@ -54,7 +54,9 @@ DROP EXTENSION remote_wal;
 
 -- A schema that somebody else controls
 ALTER SCHEMA remote_wal OWNER TO regress_reader;
+CREATE TABLE remote_wal.theirs ();
 \set VERBOSITY terse
 CREATE EXTENSION remote_wal;
+DROP TABLE remote_wal.theirs;
 DROP SCHEMA remote_wal;
 DROP ROLE regress_reader;

@@ -30,6 +30,8 @@
 #define LocatorNumber(locator) ((locator).relNumber)
 #define function_aclcheck(oid, role, mode) \
 	object_aclcheck(ProcedureRelationId, oid, role, mode)
+#define schema_aclcheck(oid, role, mode) \
+	object_aclcheck(NamespaceRelationId, oid, role, mode)
 #define JumbleQueryWithText(query, text) JumbleQuery(query)
 #define QUERY_ID_HEADER "nodes/queryjumble.h"
 #define RELFILENUMBER_MAP_HEADER "utils/relfilenumbermap.h"
@@ -60,6 +62,7 @@ typedef bool TU_UpdateIndexes;
 #define LocatorDatabase(locator) ((locator).dbNode)
 #define LocatorNumber(locator) ((locator).relNode)
 #define function_aclcheck(oid, role, mode) pg_proc_aclcheck(oid, role, mode)
+#define schema_aclcheck(oid, role, mode) pg_namespace_aclcheck(oid, role, mode)
 #define relation_set_new_filelocator relation_set_new_filenode
 #define JumbleQueryWithText(query, text) JumbleQuery(query, text)
 #define QUERY_ID_HEADER "utils/queryjumble.h"

@@ -16,6 +16,7 @@
 #include "tcop/pquery.h"
 #include "tcop/utility.h"
 
+#include "common/schema.h"
 #include "compat.h"
 #include "sequence/sync.h"
 #include "sequence/touched.h"
@@ -229,6 +230,7 @@ statement_ProcessUtility(PlannedStmt *pstmt, const char *queryString,
 	/* It may wait long for a lock, or need the buffers that we have pinned. */
 	batch_flush();
 	sync_before_utility(pstmt->utilityStmt);
+	schema_before_utility(pstmt->utilityStmt);
 
 	enter(&frame, pstmt, queryString, true);
 	frame.utility = nodeTag(pstmt->utilityStmt);

@@ -1,9 +1,9 @@
 # Test-only C.  Never install this on a server that matters.
 
-EXTENSION = remote_wal_test
+EXTENSION = remote_wal_test remote_wal_dependent
 MODULE_big = remote_wal_test
 OBJS = rebuild.o trap.o forge.o unseen.o overwrite.o
-DATA = remote_wal_test--1.sql
+DATA = remote_wal_test--1.sql remote_wal_dependent--1.sql
 EXTRA_CLEAN = shim.so
 
 PG_CPPFLAGS = -I../../src

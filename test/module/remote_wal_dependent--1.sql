@@ -1,0 +1,1 @@
+-- This extension has no objects.  The tests create it with CASCADE.
