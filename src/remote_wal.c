@@ -22,6 +22,7 @@
 #include "sequence/mode.h"
 #include "sequence/page.h"
 #include "sequence/redirect.h"
+#include "sequence/standbys.h"
 #include "sequence/touched.h"
 #include "sequence/wait.h"
 #include "sequence/wide.h"
@@ -67,6 +68,7 @@ _PG_init(void)
 	label_init();
 	wide_init();
 	flush_init();
+	standbys_init();
 	wait_init(batch_flush);
 	redirect_init(wrapper_init());
 

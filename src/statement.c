@@ -251,6 +251,8 @@ statement_ProcessUtility(PlannedStmt *pstmt, const char *queryString,
 	/* Other statements can have ended the transaction, and pstmt with it. */
 	if (copy)
 		sync_after_copy(copy);
+	if (in_statement() || !sent_by_client(queryString))
+		transaction_after_nested_utility(frame.utility);
 	if (!in_statement())
 		outermost_returns(queryString, true, 0);
 	else

@@ -16,8 +16,10 @@
 
 #include "access/xact.h"
 #include "foreign/fdwapi.h"
+#include "foreign/foreign.h"
 #include "utils/memutils.h"
 
+#include "sequence/locks.h"
 #include "sequence/policy.h"
 #include "sequence/sync.h"
 #include "sequence/touched.h"
@@ -33,6 +35,15 @@ static bool pre_commit_done;
 /* A callback of each foreign data wrapper that we have registered ahead of */
 static List *overtaken;
 
+/*
+ * The same for COPY and TRUNCATE.  A lock does not prove that the wrapper has been used,
+ * so these must not keep a later INSERT from registering again.
+ */
+static List *overtaken_by_lock;
+
+/* Has a COPY or TRUNCATE run in this transaction since we last looked at the locks? */
+static bool locks_to_check;
+
 static void
 transaction_callback(XactEvent event, void *arg)
 {
@@ -46,7 +57,7 @@ transaction_callback(XactEvent event, void *arg)
 
 			/* In this order, so that no page stays pinned through a wait for a standby. */
 			batch_pre_commit();
-			sync_pre_commit();
+			sync_pre_commit(event == XACT_EVENT_PRE_PREPARE);
 			break;
 
 		case XACT_EVENT_PARALLEL_PRE_COMMIT:
@@ -57,9 +68,10 @@ transaction_callback(XactEvent event, void *arg)
 		case XACT_EVENT_ABORT:
 		case XACT_EVENT_PARALLEL_COMMIT:
 		case XACT_EVENT_PARALLEL_ABORT:
-			pre_commit_done = false;
+			pre_commit_done = locks_to_check = false;
 			batch_end_transaction();
 			command_end_transaction();
+			label_end_transaction();
 			level_end_transaction();
 			sync_end_transaction();
 			touched_end_transaction();
@@ -88,6 +100,20 @@ transaction_go_first(void)
 	register_callback();
 }
 
+/* Register our callback again, unless the list shows that we did so for this wrapper. */
+static void
+overtake_wrapper(const FdwRoutine *routine, List **done)
+{
+	if (!list_member_ptr(*done, (void *) routine->BeginForeignScan))
+	{
+		MemoryContext context = MemoryContextSwitchTo(TopMemoryContext);
+
+		register_callback();
+		*done = lappend(*done, (void *) routine->BeginForeignScan);
+		MemoryContextSwitchTo(context);
+	}
+}
+
 static void
 overtake_wrappers(const List *result_relations)
 {
@@ -97,14 +123,8 @@ overtake_wrappers(const List *result_relations)
 	{
 		const FdwRoutine *routine = ((const ResultRelInfo *) lfirst(cell))->ri_FdwRoutine;
 
-		if (routine && !list_member_ptr(overtaken, (void *) routine->BeginForeignScan))
-		{
-			MemoryContext context = MemoryContextSwitchTo(TopMemoryContext);
-
-			register_callback();
-			overtaken = lappend(overtaken, (void *) routine->BeginForeignScan);
-			MemoryContextSwitchTo(context);
-		}
+		if (routine)
+			overtake_wrapper(routine, &overtaken);
 	}
 }
 
@@ -117,6 +137,34 @@ transaction_go_before_foreign_tables(const EState *estate)
 {
 	overtake_wrappers(estate->es_opened_result_relations);
 	overtake_wrappers(estate->es_tuple_routing_result_relations);
+}
+
+/*
+ * COPY and TRUNCATE write to foreign tables without an executor, so only their locks show
+ * which wrappers they used.  This is called after each utility statement that the client
+ * did not send itself.  Reading the locks is put off until a sequence may need a wait.
+ */
+void
+transaction_after_nested_utility(NodeTag statement)
+{
+	List *tables;
+	ListCell *cell;
+
+	locks_to_check |= statement == T_CopyStmt || statement == T_TruncateStmt;
+	if (!locks_to_check || !policy_may_apply() || !IsTransactionState())
+		return;
+
+	locks_to_check = false;
+	tables = locked_foreign_tables();
+	foreach(cell, tables)
+	{
+		ForeignDataWrapper *wrapper =
+			GetForeignDataWrapper(GetForeignServer(GetForeignServerIdByRelId(lfirst_oid(cell)))->fdwid);
+
+		if (OidIsValid(wrapper->fdwhandler))
+			overtake_wrapper(GetFdwRoutine(wrapper->fdwhandler), &overtaken_by_lock);
+	}
+	list_free(tables);
 }
 
 void

@@ -13,5 +13,6 @@
 extern void transaction_init(void);
 extern void transaction_go_first(void);
 extern void transaction_go_before_foreign_tables(const EState *estate);
+extern void transaction_after_nested_utility(NodeTag statement);
 
 #endif

@@ -22,6 +22,7 @@
 #include "common/wakeup.h"
 #include "compat.h"
 #include "sequence/flush.h"
+#include "sequence/standbys.h"
 #include "sequence/wide.h"
 #include "sidecar/deadlock.h"
 #include "worker.h"
@@ -46,6 +47,7 @@ remote_wal_worker_main(Datum arg)
 
 	/* To no database.  This gives us transactions, and a row in pg_stat_activity. */
 	BackgroundWorkerInitializeConnection(NULL, NULL, 0);
+	standbys_publish_rule();
 	wakeup_register_worker();
 	wide_worker_starts();
 
@@ -71,6 +73,7 @@ remote_wal_worker_main(Datum arg)
 		{
 			ConfigReloadPending = false;
 			ProcessConfigFile(PGC_SIGHUP);
+			standbys_publish_rule();
 		}
 	}
 	wide_worker_stops();

@@ -24,6 +24,7 @@
 #include "utils/hsearch.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 #include "utils/plancache.h"
 
 #include "compat.h"
@@ -46,6 +47,9 @@ static HTAB *cache;
 
 static LocalTransactionId changed_in;
 
+/* The strictest label that each sequence has had in this transaction, if we changed it */
+static HTAB *earlier_labels;
+
 static void
 relation_changed(Datum arg, Oid relid)
 {
@@ -67,10 +71,11 @@ relation_changed(Datum arg, Oid relid)
 	ResetPlanCache();
 }
 
+/* The caller has locked pg_seclabel. */
 static bool
 any_in_catalog(void)
 {
-	Relation catalog = table_open(SecLabelRelationId, AccessShareLock);
+	Relation catalog = table_open(SecLabelRelationId, NoLock);
 	text *provider = cstring_to_text(PROVIDER);
 	ScanKeyData key;
 	SysScanDesc scan;
@@ -81,35 +86,38 @@ any_in_catalog(void)
 	scan = systable_beginscan(catalog, InvalidOid, false, NULL, 1, &key);
 	found = systable_getnext(scan) != NULL;
 	systable_endscan(scan);
-	table_close(catalog, AccessShareLock);
+	table_close(catalog, NoLock);
 	pfree(provider);
 	return found;
 }
 
-static pg_noinline bool
-find_out(void)
+/*
+ * Find out whether this database has any labels, unless we know already.  Most statements
+ * need no answer and must not wait for one, so nothing happens if pg_seclabel is locked.
+ */
+void
+labels_try_look_up(void)
 {
-	uint64 asked_at = invalidations;
-	bool found = any_in_catalog();
+	uint64 asked_at;
+	bool found;
 
+	if (labels_known_absent || known_to_exist ||
+		!ConditionalLockRelationOid(SecLabelRelationId, AccessShareLock))
+		return;
+
+	asked_at = invalidations;
+	found = any_in_catalog();
+	UnlockRelationOid(SecLabelRelationId, AccessShareLock);
 	if (asked_at == invalidations)
 	{
 		known_to_exist = found;
-		labels_known_absent = !found;
+		labels_known_absent = !found && earlier_labels == NULL;
 	}
-	return found;
 }
 
-/* Returns whether this database has any, and remembers it. */
+/* Could the labels have changed in this transaction, so that a running plan is out of date? */
 bool
-labels_look_up(void)
-{
-	return !labels_known_absent && (known_to_exist || find_out());
-}
-
-/* If so, a plan that is running may be from before. */
-bool
-labels_have_just_changed(void)
+labels_may_have_changed(void)
 {
 	return changed_in == MyLocalTransactionId;
 }
@@ -135,31 +143,81 @@ read_label(Oid relid)
 	return label;
 }
 
+/* Return a sequence's label as it is stored now. */
 Label
 label_of(Oid relid)
 {
 	const CachedLabel *cached;
 
-	if (!labels_look_up())
+	labels_try_look_up();
+	if (labels_known_absent)
 		return NO_LABEL;
 	cached = cache ? hash_search(cache, &relid, HASH_FIND, NULL) : NULL;
 	return cached ? cached->label : read_label(relid);
+}
+
+static Label
+stricter_label(Label a, Label b)
+{
+	/* As an unsigned number, "no limit" is the largest. */
+	return (Label){Max(a.sync, b.sync), (int) Min((uint32) a.log_ahead, (uint32) b.log_ahead)};
+}
+
+/*
+ * Return the label that applies to this transaction's draws.  Like the setting, a label
+ * covers the whole transaction if it was in force at any time in it.
+ */
+Label
+label_in_force(Oid relid)
+{
+	Label label = label_of(relid);
+	const CachedLabel *earlier = earlier_labels ? hash_search(earlier_labels, &relid, HASH_FIND, NULL) : NULL;
+
+	return earlier ? stricter_label(label, earlier->label) : label;
+}
+
+/*
+ * Keep a sequence's present label and its new one in force until the transaction ends.  The
+ * new one can be rolled back to a savepoint.  Values that were drawn under "immediate" are
+ * safe already, so "on" is enough, and no plan outlives the label that it was made for.
+ */
+static void
+remember_labels(Oid relid, Label new_label)
+{
+	Label label = stricter_label(label_in_force(relid), new_label);
+
+	label.sync = Min(label.sync, SYNC_ON);
+	if (earlier_labels == NULL)
+	{
+		HASHCTL ctl = {.keysize = sizeof(Oid), .entrysize = sizeof(CachedLabel), .hcxt = TopTransactionContext};
+
+		earlier_labels = hash_create("remote_wal earlier labels", 16, &ctl, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+	}
+	((CachedLabel *) hash_search(earlier_labels, &relid, HASH_ENTER, NULL))->label = label;
+}
+
+void
+label_end_transaction(void)
+{
+	earlier_labels = NULL;
 }
 
 /* The server has checked that the user owns the object. */
 static void
 check_label(const ObjectAddress *object, const char *text)
 {
+	Label label;
+
 	if (object->classId != RelationRelationId || object->objectSubId != 0 ||
 		get_rel_relkind(object->objectId) != RELKIND_SEQUENCE)
 		ereport(ERROR,
 				(errcode(ERRCODE_WRONG_OBJECT_TYPE),
 				 errmsg("%s cannot have a remote_wal label", getObjectDescription(object, false)),
 				 errhint("Label a sequence: SECURITY LABEL FOR remote_wal ON SEQUENCE name IS 'sync=on, log_ahead=0'. pg_get_serial_sequence() names a column's.")));
-	if (text)
-		label_parse(text);
+	label = text ? label_parse(text) : NO_LABEL;
 
 	LockRelationOid(object->objectId, ShareRowExclusiveLock);
+	remember_labels(object->objectId, label);
 	CacheInvalidateRelcacheByRelid(SecLabelRelationId);
 }
 

@@ -16,9 +16,11 @@ extern bool labels_known_absent;
 
 extern void label_init(void);
 extern void label_before_statement(const SecLabelStmt *statement);
-extern bool labels_look_up(void);
-extern bool labels_have_just_changed(void);
+extern void label_end_transaction(void);
+extern void labels_try_look_up(void);
+extern bool labels_may_have_changed(void);
 extern Label label_of(Oid relid);
+extern Label label_in_force(Oid relid);
 
 /* This reads no catalog. */
 static inline bool

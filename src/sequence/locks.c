@@ -11,10 +11,14 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "catalog/objectaddress.h"
+#include "catalog/pg_class.h"
 #include "miscadmin.h"
 #include "port/pg_bitutils.h"
 #include "storage/lock.h"
-#include "utils/syscache.h"
+#include "utils/lsyscache.h"
 
 #include "compat.h"
 #include "sequence/locks.h"
@@ -47,8 +51,9 @@ append_fast_path_locks(List *relids)
 	return relids;
 }
 
+/* Relations that we have locked exclusively go to a list of their own. */
 static List *
-append_shared_table_locks(List *relids, LOCKMASK modes)
+append_shared_table_locks(List *relids, LOCKMASK modes, List **exclusive)
 {
 	PGPROC *proc = MyProc;
 
@@ -66,8 +71,12 @@ append_shared_table_locks(List *relids, LOCKMASK modes)
 			const PROCLOCK *held = (PROCLOCK *) ((char *) link - offsetof(PROCLOCK, procLink));
 			const LOCKTAG *tag = &held->tag.myLock->tag;
 
-			if (tag->locktag_type == LOCKTAG_RELATION && tag->locktag_field1 == MyDatabaseId &&
-				(held->holdMask & modes))
+			if (tag->locktag_type != LOCKTAG_RELATION || tag->locktag_field1 != MyDatabaseId ||
+				!(held->holdMask & modes))
+				continue;
+			if (held->holdMask & LOCKBIT_ON(AccessExclusiveLock))
+				*exclusive = lappend_oid(*exclusive, tag->locktag_field2);
+			else
 				relids = lappend_oid(relids, tag->locktag_field2);
 		}
 		LWLockRelease(LockHashPartitionLockByIndex(partition));
@@ -75,25 +84,36 @@ append_shared_table_locks(List *relids, LOCKMASK modes)
 	return relids;
 }
 
-/* False also for a sequence that this transaction has dropped */
-bool
-is_sequence(Oid relid)
+/*
+ * Like get_rel_relkind(), for a relation that this transaction may have dropped.  The
+ * catalog cache would remember a failed lookup for as long as the connection lasts.
+ */
+static char
+relkind_without_cache(Oid relid)
 {
-	return SearchSysCacheExists1(SEQRELID, ObjectIdGetDatum(relid));
+	Relation catalog = table_open(RelationRelationId, AccessShareLock);
+	HeapTuple row = get_catalog_object_by_oid(catalog, Anum_pg_class_oid, relid);
+	char relkind = '\0';
+
+	if (row)
+	{
+		relkind = ((Form_pg_class) GETSTRUCT(row))->relkind;
+		heap_freetuple(row);
+	}
+	table_close(catalog, AccessShareLock);
+	return relkind;
 }
 
-/* The list may have repeats. */
+/* Remove the relations of other kinds from the list. */
 static List *
-locked_sequences(LOCKMASK modes)
+keep_relkind(List *relids, char relkind, char (*relkind_of)(Oid))
 {
-	/* In this order, because another backend can move a lock out of its slot. */
-	List *relids = append_shared_table_locks(append_fast_path_locks(NIL), modes);
 	ListCell *cell;
 	int kept = 0;
 
 	foreach(cell, relids)
 	{
-		if (is_sequence(lfirst_oid(cell)))
+		if (relkind_of(lfirst_oid(cell)) == relkind)
 			lfirst_oid(list_nth_cell(relids, kept++)) = lfirst_oid(cell);
 	}
 	if (kept > 0)
@@ -102,17 +122,46 @@ locked_sequences(LOCKMASK modes)
 	return NIL;
 }
 
+/*
+ * List the relations of one kind on which we hold RowExclusiveLock or one of the stronger
+ * modes given.  The list may have repeats, and leaves out what we have dropped.
+ */
+static List *
+locked_relations(char relkind, LOCKMASK stronger_modes)
+{
+	List *exclusive = NIL;
+
+	/* In this order, because another backend can move a lock out of its slot. */
+	List *relids = append_shared_table_locks(append_fast_path_locks(NIL),
+											 LOCKBIT_ON(RowExclusiveLock) | stronger_modes, &exclusive);
+
+	relids = keep_relkind(relids, relkind, get_rel_relkind);
+	if (exclusive != NIL)
+	{
+		exclusive = keep_relkind(exclusive, relkind, relkind_without_cache);
+		relids = list_concat(relids, exclusive);
+		list_free(exclusive);
+	}
+	return relids;
+}
+
 List *
 locked_for_drawing(void)
 {
-	return locked_sequences(LOCKBIT_ON(RowExclusiveLock));
+	return locked_relations(RELKIND_SEQUENCE, 0);
 }
 
 List *
 locked_for_drawing_or_altering(void)
 {
-	return locked_sequences(LOCKBIT_ON(RowExclusiveLock) | LOCKBIT_ON(ShareRowExclusiveLock) |
-							LOCKBIT_ON(AccessExclusiveLock));
+	return locked_relations(RELKIND_SEQUENCE, LOCKBIT_ON(ShareRowExclusiveLock) | LOCKBIT_ON(AccessExclusiveLock));
+}
+
+/* List the foreign tables that this transaction may have written to or truncated. */
+List *
+locked_foreign_tables(void)
+{
+	return locked_relations(RELKIND_FOREIGN_TABLE, LOCKBIT_ON(AccessExclusiveLock));
 }
 
 bool

@@ -12,7 +12,7 @@
 
 extern List *locked_for_drawing(void);
 extern List *locked_for_drawing_or_altering(void);
+extern List *locked_foreign_tables(void);
 extern bool holds_drawing_lock(Oid relid);
-extern bool is_sequence(Oid relid);
 
 #endif

@@ -242,14 +242,30 @@ cover_page(Relation rel, const Draw *draw)
 	return covering;
 }
 
-/* The caller holds a draw's lock on the sequence. */
+/*
+ * Return what must be durable for the values that have been drawn from a sequence,
+ * and write a record if the page has none that we trust.  The caller holds a draw's
+ * lock on the sequence.
+ */
 Cover
 sequence_page_cover(Draw draw, bool committing)
 {
-	Relation rel = relation_open(draw.relid, NoLock);
-	Cover cover = {.needs_commit = RelationIsPermanent(rel) && file_is_new(rel)};
+	Relation rel;
+	Cover cover = {0};
 
 	Assert(draw.evidence != DRAW_NONE);
+
+	/*
+	 * A nextval() that fails on a standby leaves its lock behind, and on 15 a user can
+	 * clear XactReadOnly there.  Writing WAL during recovery would be a PANIC.
+	 */
+	if (RecoveryInProgress())
+		return cover;
+
+	rel = relation_open(draw.relid, NoLock);
+	cover.needs_commit = RelationIsPermanent(rel) && file_is_new(rel);
+	cover.replaced_file = RelationFileSubid(rel) != InvalidSubTransactionId &&
+						  rel->rd_createSubid == InvalidSubTransactionId;
 
 	if (cover.needs_commit && committing)
 		draw.log_ahead = Min(draw.log_ahead, BASE_WINDOW);

@@ -20,7 +20,8 @@ typedef struct Cover
 	 * out so far.  Invalid if the sequence is not WAL-logged.
 	 */
 	XLogRecPtr lsn;
-	bool needs_commit; /* provided that this transaction's commit is replayed too */
+	bool needs_commit;	/* provided that this transaction's commit is replayed too */
+	bool replaced_file; /* earlier draws may have come from a file that the commit removes */
 } Cover;
 
 typedef struct SequenceState

@@ -22,13 +22,13 @@ static inline bool
 policy_is_at_least(Oid relid, SequenceSync sync)
 {
 	return (sync == SYNC_IMMEDIATE ? mode_is_immediate() : mode_is_on()) ||
-		   (labels_may_exist() && label_of(relid).sync >= sync);
+		   (labels_may_exist() && label_in_force(relid).sync >= sync);
 }
 
 static inline int
 policy_log_ahead(Oid relid, int setting)
 {
-	int limit = labels_may_exist() ? label_of(relid).log_ahead : NO_LOG_AHEAD_LIMIT;
+	int limit = labels_may_exist() ? label_in_force(relid).log_ahead : NO_LOG_AHEAD_LIMIT;
 
 	return limit == NO_LOG_AHEAD_LIMIT ? setting : Min(limit, setting);
 }

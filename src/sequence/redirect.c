@@ -16,6 +16,7 @@
 #include "catalog/namespace.h"
 #include "catalog/pg_language.h"
 #include "catalog/pg_proc.h"
+#include "catalog/pg_seclabel.h"
 #include "catalog/pg_type.h"
 #include "fmgr.h"
 #include "nodes/makefuncs.h"
@@ -46,26 +47,43 @@ planned_sequence(const Node *draw)
 	return IsA(arg, Const) && !arg->constisnull ? DatumGetObjectId(arg->constvalue) : InvalidOid;
 }
 
+/* Is this a draw that no wrapper will see? */
+static bool
+is_unseen_draw(const Node *node)
+{
+	return IsA(node, NextValueExpr) ||
+		   (redirect_nextval && IsA(node, FuncExpr) && ((const FuncExpr *) node)->funcid == F_NEXTVAL);
+}
+
 static bool
 needs_redirect(const Node *node)
 {
-	return (IsA(node, NextValueExpr) ||
-			(redirect_nextval && IsA(node, FuncExpr) && ((const FuncExpr *) node)->funcid == F_NEXTVAL)) &&
-		   policy_is_at_least(planned_sequence(node), SYNC_IMMEDIATE);
+	return is_unseen_draw(node) && policy_is_at_least(planned_sequence(node), SYNC_IMMEDIATE);
 }
 
-/* Adds a sequence's OID for each draw, or 0 if only the executor will know it. */
-static bool
-find_draws(Node *node, void *sequences)
+typedef struct QueryDraws
 {
+	List *sequences; /* those that are known before execution */
+	bool any_needs_redirect;
+} QueryDraws;
+
+static bool
+find_draws(Node *node, void *context)
+{
+	QueryDraws *draws = context;
+
 	if (node == NULL)
 		return false;
 	if (IsA(node, Query))
-		return query_tree_walker((Query *) node, find_draws, sequences, 0);
+		return query_tree_walker((Query *) node, find_draws, context, 0);
 
-	if (needs_redirect(node))
-		*(List **) sequences = lappend_oid(*(List **) sequences, planned_sequence(node));
-	return expression_tree_walker(node, find_draws, sequences);
+	if (is_unseen_draw(node))
+	{
+		if (OidIsValid(planned_sequence(node)))
+			draws->sequences = lappend_oid(draws->sequences, planned_sequence(node));
+		draws->any_needs_redirect |= needs_redirect(node);
+	}
+	return expression_tree_walker(node, find_draws, context);
 }
 
 /* An expression for the sequence, or 0 if it cannot be evaluated twice */
@@ -133,36 +151,42 @@ durable_function(void)
 	return result;
 }
 
+/*
+ * Plan a query, with durable() around the draws that need it.
+ *
+ * The end of the statement makes up for a missing durable(), which happens if the database
+ * lacks the extension or a label arrives while the plan runs.  For that, the plan gets its
+ * sequences as dependencies, and pg_seclabel as a sign that it has them.  CREATE EXTENSION
+ * discards the plan by granting on its schema.
+ */
 static PlannedStmt *
-plan_immediate(Query *parse, const char *query_string, int cursorOptions,
-			   ParamListInfo boundParams)
+plan_with_draws(Query *parse, const char *query_string, int cursorOptions,
+				ParamListInfo boundParams)
 {
-	List *sequences = NIL;
+	QueryDraws draws = {0};
 	PlannedStmt *plan;
-	Oid durable_oid;
-	ListCell *cell;
 
-	find_draws((Node *) parse, &sequences);
-	if (sequences == NIL)
-		return next_planner(parse, query_string, cursorOptions, boundParams);
-
-	durable_oid = durable_function();
-	if (OidIsValid(durable_oid))
-		return next_planner((Query *) wrap_draws((Node *) parse, &durable_oid),
-							query_string, cursorOptions, boundParams);
-
-	/*
-	 * The statement's end finds them among the plan's dependencies.  CREATE
-	 * EXTENSION will discard the plan, by granting on its schema.
-	 */
-	missed = true;
-	plan = next_planner(parse, query_string, cursorOptions, boundParams);
-	foreach(cell, sequences)
+	find_draws((Node *) parse, &draws);
+	if (draws.any_needs_redirect)
 	{
-		if (OidIsValid(lfirst_oid(cell)))
-			plan->relationOids = lappend_oid(plan->relationOids, lfirst_oid(cell));
+		Oid durable_oid = durable_function();
+
+		if (OidIsValid(durable_oid))
+			parse = (Query *) wrap_draws((Node *) parse, &durable_oid);
+		else
+			missed = true;
 	}
+
+	plan = next_planner(parse, query_string, cursorOptions, boundParams);
+	plan->relationOids = lappend_oid(list_concat(plan->relationOids, draws.sequences), SecLabelRelationId);
 	return plan;
+}
+
+/* Are all the sequences that this plan draws from unseen among its dependencies? */
+bool
+redirect_lists_sequences(const PlannedStmt *plan)
+{
+	return list_member_oid(plan->relationOids, SecLabelRelationId);
 }
 
 /* A rule can turn an INSERT, with its identity defaults, into a SELECT. */
@@ -177,11 +201,12 @@ static PlannedStmt *
 redirect_planner(Query *parse, const char *query_string, int cursorOptions,
 				 ParamListInfo boundParams)
 {
-	/* Asked for every query, so that a commit knows the answer. */
-	bool may_apply = labels_look_up() || mode_is_immediate();
-	planner_hook_type plan = may_apply && may_need_redirect(parse) ? plan_immediate : next_planner;
+	/* We ask for every query, so that commits in a database without labels have nothing to do. */
+	labels_try_look_up();
 
-	return plan(parse, query_string, cursorOptions, boundParams);
+	if ((labels_may_exist() || mode_is_immediate()) && may_need_redirect(parse))
+		return plan_with_draws(parse, query_string, cursorOptions, boundParams);
+	return next_planner(parse, query_string, cursorOptions, boundParams);
 }
 
 bool

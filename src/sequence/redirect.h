@@ -8,7 +8,10 @@
 #ifndef REMOTE_WAL_SEQUENCE_REDIRECT_H
 #define REMOTE_WAL_SEQUENCE_REDIRECT_H
 
+#include "nodes/plannodes.h"
+
 extern void redirect_init(bool nextval_is_wrapped);
 extern bool redirect_has_missed(void);
+extern bool redirect_lists_sequences(const PlannedStmt *plan);
 
 #endif

@@ -26,6 +26,7 @@
 
 #include "compat.h"
 #include "sequence/locks.h"
+#include "sequence/old_files.h"
 #include "sequence/page.h"
 #include "sequence/policy.h"
 #include "sequence/redirect.h"
@@ -37,8 +38,17 @@
 /* Our pre-commit work is done, and other libraries' may still draw. */
 static bool committing;
 
+/* The commit is that of PREPARE TRANSACTION, and can yet be rolled back. */
+static bool preparing;
+
 /* Some draws stand only if this transaction's commit record does. */
 static bool needs_commit;
+
+/* Protected draws may have come from a file that this transaction replaced or dropped. */
+static bool drew_from_old_file;
+
+/* The transaction dropped a sequence that it drew from.  The setting may yet be turned on. */
+static bool dropped_after_draw;
 
 SQL_FUNCTION(remote_wal_durable);
 
@@ -55,24 +65,29 @@ any_may_be_urgent(void)
 	return (committing ? mode_is_on() : mode_is_immediate()) || labels_may_exist();
 }
 
+/*
+ * Return an LSN that covers what we drew from a sequence, or none if we only read it or its
+ * policy is weaker than "least".  The label is read last, since that can wait for a lock.
+ */
 static XLogRecPtr
-cover(Oid relid)
+cover(Oid relid, SequenceSync least)
 {
 	Draw draw = touched_draw(relid);
 	Cover result;
 
-	if (draw.evidence == DRAW_NONE)
+	if (draw.evidence == DRAW_NONE || (least != SYNC_OFF && !policy_is_at_least(relid, least)))
 		return InvalidXLogRecPtr;
 
 	result = sequence_page_cover(draw, committing);
 	needs_commit |= result.needs_commit;
+	drew_from_old_file |= result.replaced_file;
 	return result.lsn;
 }
 
 static bool
 has_draws_lock(Oid relid)
 {
-	return holds_drawing_lock(relid) && is_sequence(relid);
+	return holds_drawing_lock(relid) && get_rel_relkind(relid) == RELKIND_SEQUENCE;
 }
 
 /* Make the values durable that were drawn from those sequences with at least this policy. */
@@ -87,12 +102,9 @@ sync_sequences(List *sequences, SequenceSync least)
 
 	foreach(cell, sequences)
 	{
-		if (least == SYNC_OFF || policy_is_at_least(lfirst_oid(cell), least))
-		{
-			XLogRecPtr covering = cover(lfirst_oid(cell));
+		XLogRecPtr covering = cover(lfirst_oid(cell), least);
 
-			lsn = Max(lsn, covering);
-		}
+		lsn = Max(lsn, covering);
 	}
 	list_free(sequences);
 	wait_until_durable(lsn);
@@ -124,7 +136,7 @@ void
 sync_after_draw(Oid relid)
 {
 	if (policy_is_at_least(relid, urgent_policy()))
-		wait_until_durable(cover(relid));
+		wait_until_durable(cover(relid, SYNC_OFF));
 }
 
 /*
@@ -141,22 +153,34 @@ remote_wal_durable(PG_FUNCTION_ARGS)
 
 	if (!OidIsValid(relid))
 		sync_transaction(SYNC_OFF);
-	else if (!RecoveryInProgress() && has_draws_lock(relid))
+	else if (has_draws_lock(relid))
 	{
 		touched_note_draw(relid);
-		wait_until_durable(cover(relid));
+		wait_until_durable(cover(relid, SYNC_OFF));
 	}
 	PG_RETURN_DATUM(PG_GETARG_DATUM(0));
 }
 
-/* For the identity columns that the planner could not redirect */
+/*
+ * Cover the identity columns that a plan filled without durable().  Only a plan from before
+ * the database's first label does not list its sequences, and makes us read all our locks.
+ */
 void
 sync_after_writer(const PlannedStmt *plan)
 {
-	if (unlikely(labels_have_just_changed()) && !IsInParallelMode())
-		sync_transaction(urgent_policy());
-	else if (redirect_has_missed() && any_may_be_urgent())
+	bool relabelled = labels_may_have_changed();
+
+	if ((!relabelled && !redirect_has_missed()) || IsInParallelMode())
+		return;
+
+	labels_try_look_up();
+	if (!any_may_be_urgent())
+		return;
+
+	if (redirect_lists_sequences(plan))
 		sync_urgent_among(plan->relationOids);
+	else if (relabelled)
+		sync_transaction(urgent_policy());
 }
 
 static const RangeVar *
@@ -203,7 +227,7 @@ void
 sync_end_statement(bool all_done)
 {
 	if (unlikely(committing))
-		sync_pre_commit();
+		sync_pre_commit(preparing);
 	else if (touched_c_code_has_run() && any_may_be_urgent())
 	{
 		/* Before the wait: if that fails, the next statement must not take it up. */
@@ -222,11 +246,13 @@ sync_object_access(ObjectAccessType access, Oid classId, Oid objectId, int subId
 	if (access == OAT_POST_CREATE && classId == DatabaseRelationId)
 		wide_end_in_template();
 
-	/* If the commit were lost, the sequence would be back, with draws that nobody covered. */
+	/* Its label goes with the sequence, so that must be read now. */
 	if (access == OAT_DROP && classId == RelationRelationId && subId == 0 &&
-		has_draws_lock(objectId) && policy_is_at_least(objectId, SYNC_ON) &&
-		get_rel_persistence(objectId) == RELPERSISTENCE_PERMANENT)
-		needs_commit = true;
+		has_draws_lock(objectId) && get_rel_persistence(objectId) != RELPERSISTENCE_TEMP)
+	{
+		dropped_after_draw = true;
+		drew_from_old_file |= policy_is_at_least(objectId, SYNC_ON);
+	}
 }
 
 /* This is for every mode: a wide window may be another session's. */
@@ -246,13 +272,25 @@ end_wide_windows(void)
 }
 
 void
-sync_pre_commit(void)
+sync_pre_commit(bool is_prepare)
 {
 	committing = true;
+	preparing = is_prepare;
 	if (TransactionIdIsValid(GetTopTransactionIdIfAny()))
 		end_wide_windows();
 	if (policy_may_apply())
 		sync_transaction(SYNC_ON);
+
+	/*
+	 * If the commit were lost, the files that it replaces or drops would be back, so it must
+	 * be as durable as the draws from them.  ROLLBACK PREPARED brings them back too.
+	 */
+	if (drew_from_old_file || (dropped_after_draw && mode_is_on()))
+	{
+		needs_commit = needs_commit || old_files_exist();
+		if (preparing)
+			wait_until_durable(old_files_log_positions());
+	}
 	if (needs_commit)
 		mode_raise_commit();
 }
@@ -260,6 +298,6 @@ sync_pre_commit(void)
 void
 sync_end_transaction(void)
 {
-	committing = false;
-	needs_commit = false;
+	committing = preparing = false;
+	needs_commit = drew_from_old_file = dropped_after_draw = false;
 }

@@ -182,7 +182,7 @@ touched_forget_run(void)
 	activity.could_call = false;
 }
 
-/* Has the transaction been read-only throughout?  All on a standby are. */
+/* Has the transaction been read-only throughout? */
 bool
 touched_nothing(void)
 {
@@ -218,7 +218,8 @@ touched_draw(Oid relid)
 			 (activity.read_first && oidset_lookup(activity.read_first, relid)))
 		draw.evidence = may_have_drawn_unseen(relid) ? DRAW_DOUBTFUL : DRAW_NONE;
 
-	draw.log_ahead = policy_log_ahead(relid, Min(draw.log_ahead, log_ahead));
+	if (draw.evidence != DRAW_NONE)
+		draw.log_ahead = policy_log_ahead(relid, Min(draw.log_ahead, log_ahead));
 	return draw;
 }
 

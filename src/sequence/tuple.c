@@ -11,9 +11,11 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "access/xlog.h"
 #include "access/xloginsert.h"
 #include "miscadmin.h"
 #include "storage/bufmgr.h"
+#include "storage/smgr.h"
 
 #include "common/stats.h"
 #include "sequence/tuple.h"
@@ -23,6 +25,23 @@
 
 StaticAssertDecl(sizeof(xl_seq_rec) == sizeof(RelFileLocator),
 				 "a sequence record must start with just the file locator");
+
+/*
+ * Pin the page of a file, or return InvalidBuffer if the file is missing or cannot be that
+ * of a logged sequence.  The caller must keep the file from being removed meanwhile.
+ */
+Buffer
+sequence_file_pin(const RelFileLocator *locator)
+{
+	SMgrRelation file = smgropen(*locator, INVALID_PROC_NUMBER);
+	Buffer buffer = InvalidBuffer;
+
+	if (smgrexists(file, MAIN_FORKNUM) && smgrnblocks(file, MAIN_FORKNUM) == 1 &&
+		!smgrexists(file, INIT_FORKNUM))
+		buffer = ReadBufferWithoutRelcache(*locator, MAIN_FORKNUM, 0, RBM_NORMAL, NULL, true);
+	smgrrelease(file);
+	return buffer;
+}
 
 /* NULL if the page is not a sequence's */
 Form_pg_sequence_data
@@ -54,6 +73,7 @@ sequence_tuple_log(Buffer buffer, const RelFileLocator *locator, int64 logged_va
 	int64 last_value = data->last_value;
 	XLogRecPtr lsn;
 
+	Assert(!RecoveryInProgress());
 	Assert((log_cnt == 0) == (logged_value == last_value));
 
 	START_CRIT_SECTION();

@@ -16,6 +16,7 @@
 /* The server's own SEQ_LOG_VALS.  A window above it is wide. */
 #define BASE_WINDOW 32
 
+extern Buffer sequence_file_pin(const RelFileLocator *locator);
 extern Form_pg_sequence_data sequence_tuple(Buffer buffer);
 extern XLogRecPtr sequence_tuple_log(Buffer buffer, const RelFileLocator *locator,
 									 int64 logged_value, int32 log_cnt);

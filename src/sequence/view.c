@@ -14,7 +14,6 @@
 #include "catalog/pg_authid.h"
 #include "funcapi.h"
 #include "miscadmin.h"
-#include "replication/syncrep.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/pg_lsn.h"
@@ -24,7 +23,7 @@
 #include "compat.h"
 #include "sequence/label.h"
 #include "sequence/page.h"
-#include "sequence/wait.h"
+#include "sequence/standbys.h"
 
 enum
 {
@@ -94,11 +93,7 @@ describe(Relation rel, Datum *values, bool *nulls)
 
 	values[COL_FLUSHED] = BoolGetDatum(!XLogNeedsFlush(state.lsn));
 	nulls[COL_FLUSHED] = false;
-	if (wait_standbys_named())
-	{
-		values[COL_REPLICATED] = BoolGetDatum(wait_standbys_have(state.lsn, SYNC_REP_WAIT_FLUSH));
-		nulls[COL_REPLICATED] = false;
-	}
+	values[COL_REPLICATED] = BoolGetDatum(standbys_have_replica(state.lsn, &nulls[COL_REPLICATED]));
 }
 
 Datum

@@ -31,6 +31,7 @@
 #include "common/stats.h"
 #include "compat.h"
 #include "sequence/mode.h"
+#include "sequence/standbys.h"
 #include "sequence/wait.h"
 
 #define LONGEST_NAP_MS 100
@@ -46,30 +47,6 @@ typedef struct Wait
 
 static void (*before_sleep)(void);
 
-bool
-wait_standbys_named(void)
-{
-	return max_wal_senders > 0 && SyncRepConfig != NULL;
-}
-
-/* Have enough of the current synchronous standbys written, or flushed, this? */
-bool
-wait_standbys_have(XLogRecPtr lsn, int mode)
-{
-	SyncRepStandbyData *standbys;
-	int ncandidates = SyncRepGetCandidateStandbys(&standbys);
-	int nhave = 0;
-
-	/* With priorities there are at most num_sync candidates, so all must. */
-	for (int i = 0; i < ncandidates; i++)
-	{
-		if ((mode == SYNC_REP_WAIT_WRITE ? standbys[i].write : standbys[i].flush) >= lsn)
-			nhave++;
-	}
-	pfree(standbys);
-	return nhave >= SyncRepConfig->num_sync;
-}
-
 static int
 wait_mode(void)
 {
@@ -77,27 +54,9 @@ wait_mode(void)
 }
 
 static bool
-mark_has_reached(XLogRecPtr lsn)
-{
-	bool reached;
-
-	LWLockAcquire(SyncRepLock, LW_SHARED);
-	reached = WalSndCtl->lsn[wait_mode()] >= lsn;
-	LWLockRelease(SyncRepLock);
-	return reached;
-}
-
-static bool
 replicated(XLogRecPtr lsn)
 {
-	if (max_wal_senders == 0 || mode_commit_level() == SYNCHRONOUS_COMMIT_LOCAL_FLUSH)
-		return true;
-
-	/* Our copy of the standby names may be out of date.  The WAL senders' is not. */
-	if (ConfigReloadPending && SyncStandbysAreDefined() && !mark_has_reached(lsn))
-		return false;
-
-	return !wait_standbys_named() || wait_standbys_have(lsn, wait_mode());
+	return mode_commit_level() == SYNCHRONOUS_COMMIT_LOCAL_FLUSH || standbys_have_confirmed(lsn, wait_mode());
 }
 
 /*
@@ -165,10 +124,13 @@ serve_interrupts(const Wait *wait)
 				 errmsg("canceling statement due to statement timeout")));
 
 	/*
-	 * New standby names must be able to end a wait.  But a statement that is
-	 * getting on must not see other settings change under it.
+	 * New settings must be able to end a wait, even if our worker is not there to publish
+	 * the standby names.  But a statement that is getting on must not see other settings
+	 * change under it.  A background worker may have more to do at a reload than to read
+	 * the file, so the request is left for its own loop.
 	 */
-	if (ConfigReloadPending && TimestampDifferenceExceeds(wait->started, now, RELOAD_AFTER_MS))
+	if (ConfigReloadPending && MyBackendType == B_BACKEND &&
+		TimestampDifferenceExceeds(wait->started, now, RELOAD_AFTER_MS))
 	{
 		ConfigReloadPending = false;
 		ProcessConfigFile(PGC_SIGHUP);

@@ -12,7 +12,5 @@
 
 extern void wait_init(void (*callback)(void));
 extern void wait_until_durable(XLogRecPtr lsn);
-extern bool wait_standbys_named(void);
-extern bool wait_standbys_have(XLogRecPtr lsn, int mode);
 
 #endif

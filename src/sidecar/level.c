@@ -61,7 +61,8 @@ refuse_commands(ExtensionVersion version)
 void
 level_fix(void)
 {
-	ExtensionVersion version = extension_version();
+	/* With everything off, a write does not read or lock pg_extension. */
+	ExtensionVersion version = mode_captures(horizon_mode()) ? extension_version() : EXTENSION_ABSENT;
 
 	transaction_level.mode = version != EXTENSION_ABSENT ? horizon_begin_capture() : (CaptureMode){.word = 0};
 	transaction_level.many_pages = version >= EXTENSION_0_2_0;

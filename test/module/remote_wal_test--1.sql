@@ -37,3 +37,12 @@ AS 'MODULE_PATHNAME' LANGUAGE C;
 -- Delete a row past the table access method.
 CREATE FUNCTION delete_directly(rel regclass, row_id tid) RETURNS void
 AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+
+-- Run SQL in a background worker that never reloads.  After its commit, the server's log has
+-- "job committed: " and the first value that the SQL returned.
+CREATE FUNCTION run_job(sql text) RETURNS void
+AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+
+-- Reset this session's caches, as the server does when other sessions' DDL overflows its queue.
+CREATE FUNCTION reset_caches() RETURNS void
+AS 'MODULE_PATHNAME' LANGUAGE C;

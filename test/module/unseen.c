@@ -16,6 +16,7 @@
 #include "fmgr.h"
 #include "tcop/utility.h"
 #include "utils/builtins.h"
+#include "utils/inval.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
@@ -25,6 +26,7 @@ PG_FUNCTION_INFO_V1(take_over_copy);
 PG_FUNCTION_INFO_V1(run_at_commit);
 PG_FUNCTION_INFO_V1(provide_labels);
 PG_FUNCTION_INFO_V1(delete_directly);
+PG_FUNCTION_INFO_V1(reset_caches);
 
 static ProcessUtility_hook_type next_utility;
 static char *sql_at_commit;
@@ -105,5 +107,12 @@ delete_directly(PG_FUNCTION_ARGS)
 
 	simple_heap_delete(rel, (ItemPointer) PG_GETARG_POINTER(1));
 	table_close(rel, NoLock);
+	PG_RETURN_VOID();
+}
+
+Datum
+reset_caches(PG_FUNCTION_ARGS)
+{
+	InvalidateSystemCaches();
 	PG_RETURN_VOID();
 }

@@ -119,6 +119,8 @@ for my $transaction (
 	q{BEGIN; COPY far_ids FROM PROGRAM 'echo 1'; INSERT INTO ids DEFAULT VALUES; COMMIT},
 	"DO 'BEGIN $both COMMIT; END'",
 	"DO 'BEGIN ${\ ($both =~ s/far_ids/routed/r)} COMMIT; END'",
+	q{DO $$BEGIN COPY far_ids FROM PROGRAM 'echo 1'; PERFORM nextval('ids_id_seq'); COMMIT; END$$},
+	q{DO $$BEGIN COPY routed FROM PROGRAM 'echo 1'; PERFORM nextval('ids_id_seq'); COMMIT; END$$},
 	'INSERT INTO mirrored DEFAULT VALUES')
 {
 	# postgres_fdw registers its callback at a session's first use of it.
@@ -133,5 +135,13 @@ for my $transaction (
 }
 sql_in_mode($primary, 'on', "SET synchronous_commit = local; BEGIN; $both COMMIT");
 is(sql($primary, $rows) . sql($far, $rows), 11, 'control: without a cancel both commit');
+
+$session = session($primary);
+start_waiting($primary, $session,
+	q{DO $$BEGIN TRUNCATE far_ids; SET LOCAL remote_wal.sequence_sync = on; PERFORM nextval('ids_id_seq'); COMMIT; END$$}
+);
+cancel_wait($primary, $session);
+is(sql($far, $rows), 1, "a cancel undoes a procedure's TRUNCATE of a foreign table");
+$session->quit;
 
 done_testing();

@@ -1,6 +1,6 @@
-# Clients draw, commit, roll back and alter sequences while the primary is
-# checkpointed, killed and failed over.  Pages are evicted, the clients fall idle,
-# and the database is cloned.  No acknowledged value may come back.
+# Clients and background workers draw, commit, prepare and roll back, with DDL before and after
+# their draws, while the primary is checkpointed, killed and failed over.  Pages are evicted, the
+# clients fall idle, and the database is cloned.  No acknowledged value may come back.
 
 use strict;
 use warnings FATAL => 'all';
@@ -61,7 +61,36 @@ sub alter
 		"ALTER SEQUENCE $sequence SET UNLOGGED; ALTER SEQUENCE $sequence SET LOGGED;");
 }
 
-# One sequence in a transaction, and its strongest lock first, so nothing deadlocks.
+# DDL between a draw and its commit.  The table and the sequence are locked first, so that no
+# lock is upgraded.
+sub draw_then_change
+{
+	my ($sequence) = @_;
+	my $table = $sequence =~ s/_id_seq//r;
+	my $begin =
+	  "BEGIN; LOCK $table; ALTER SEQUENCE $sequence OWNER TO CURRENT_USER; " . draw($sequence);
+	my $drop = "DROP TABLE $table;";
+	my $alter = alter($sequence);
+	my $undone = pick($alter =~ /UNLOGGED/ ? $drop : $alter, $drop);
+	my $name = "'${\ int rand 1e9}'";
+	my $label = "SECURITY LABEL FOR remote_wal ON SEQUENCE $sequence IS";
+
+	return pick(
+		"$begin$alter COMMIT;\n$acknowledge",
+		"$begin$undone PREPARE TRANSACTION $name;\n${acknowledge}ROLLBACK PREPARED $name;\n",
+		"$begin$label 'log_ahead=9'; $label NULL; COMMIT;\n$acknowledge");
+}
+
+# A draw in a background worker.  The server's log acknowledges the value.
+sub job
+{
+	my ($sequence) = @_;
+	return if rand() > 0.3;
+	return "SELECT run_job(\$\$SELECT '$sequence ' || nextval('$sequence')\$\$);\n";
+}
+
+# A transaction uses one sequence.  It locks the table before the sequence, and takes its strongest
+# lock first, so nothing deadlocks.
 sub transaction
 {
 	my ($mode) = @_;
@@ -70,6 +99,7 @@ sub transaction
 	my $at_once = $mode eq 'immediate' ? $acknowledge : q{};
 	my $at_commit = $mode eq 'immediate' ? q{} : $acknowledge;
 	my $alter = alter($sequence);
+	my $begin = 'BEGIN; LOCK ' . ($sequence =~ s/_id_seq//r) . ' IN ROW EXCLUSIVE MODE;';
 
 	# A bug in the server: if a crash loses the abort record of SET UNLOGGED, the first
 	# recovery fails with "File exists".
@@ -85,9 +115,11 @@ sub transaction
 		"BEGIN; SAVEPOINT a; $draw${at_once}ROLLBACK TO a; COMMIT;\n$at_commit",
 		"BEGIN; SET LOCAL remote_wal.sequence_sync = off; ${draw}ROLLBACK;\n",
 		"SET remote_wal.sequence_log_ahead = @{[ pick(0, 32, 4096, 4096) ]};\n",
-		"BEGIN; $alter $end;\n",
-		"BEGIN; $alter ${draw}COMMIT;\n$acknowledge",
-		"BEGIN; $alter ${draw}SET LOCAL synchronous_commit = local; COMMIT;\n");
+		"$begin $alter $end;\n",
+		"$begin $alter ${draw}COMMIT;\n$acknowledge",
+		"$begin $alter ${draw}SET LOCAL synchronous_commit = local; COMMIT;\n",
+		draw_then_change($sequence),
+		job($sequence));
 }
 
 sub start_client
@@ -137,7 +169,9 @@ my $generation = 0;
 my $primary = new_primary(
 	'node0',
 	init => [ extra => ['--wal-segsize=1'] ],
-	conf => "wal_keep_size = 64MB\nwal_writer_delay = 10s\nshared_buffers = 2MB");
+	conf =>
+	  "wal_keep_size = 64MB\nwal_writer_delay = 10s\nshared_buffers = 2MB\nmax_prepared_transactions = 8\nmax_worker_processes = 12"
+);
 my $standby;
 
 sub attach_standby
@@ -185,6 +219,11 @@ sub disaster
 
 	wait_for_standby($primary, $standby, 'sync');
 	my $template = $round % 5 == 2 && clone_database($runs{$run}[0]);
+	sql($primary, "ALTER DATABASE $database SET remote_wal.sequence_sync = $runs{$run}[0];
+		ALTER DATABASE $database SET synchronous_commit = ${\ ($options{$run} ? 'local' : 'on')};
+		ALTER DATABASE $database SET remote_wal.sequence_commit = ${\ ($run eq 'async' ? 'on' : 'inherit')}"
+	);
+	my $log_start = -s $primary->logfile;
 	my @running = map { start_client($primary, $run, $_, $round % 25 == 3) } 1 .. $clients;
 	my $goal = 200 + rand 6000;
 
@@ -201,6 +240,7 @@ sub disaster
 	croak 'the primary failed by itself' if slurp_file($primary->logfile) =~ /PANIC|TRAP|by signal/;
 	crash($primary);
 	my @values = map { finish_client($_) } @running;
+	my @from_jobs = slurp_file($primary->logfile, $log_start) =~ /job committed: (.*)/g;
 
 	if ($kind eq 'failover')
 	{
@@ -212,8 +252,12 @@ sub disaster
 	{
 		$primary->start;
 	}
+	sql($primary,
+		'SET synchronous_commit = local;'
+		  . sql($primary, q{SELECT format('ROLLBACK PREPARED %L;', gid) FROM pg_prepared_xacts}),
+		$database);
 	sql($primary, "DROP DATABASE $template") if $template;
-	return @values;
+	return (@values, @from_jobs);
 }
 
 # Returns the counts.  The control may stop at its first repeat.
@@ -252,6 +296,7 @@ sub torture
 sql($primary, "CREATE DATABASE $database");
 sql($primary, q{
 	CREATE EXTENSION remote_wal;
+	CREATE EXTENSION remote_wal_test;
 	CREATE EXTENSION pg_prewarm;
 	CREATE TABLE filler WITH (fillfactor = 10) AS SELECT generate_series(1, 12000)}, $database);
 sql($primary, "CREATE TABLE t$_ (id bigint GENERATED BY DEFAULT AS IDENTITY)", $database)

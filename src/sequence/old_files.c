@@ -1,0 +1,89 @@
+/*-------------------------------------------------------------------------
+ *
+ * old_files.c
+ *	  The sequence files that this transaction has replaced or dropped.
+ *
+ * ALTER SEQUENCE gives a sequence a new file, and DROP takes its file away.  The old
+ * file stays on disk until the commit.  It is the sequence again if the commit is lost
+ * in a crash or failover, or if a prepared transaction is rolled back, so the values
+ * that were drawn from it before the change still need protection.
+ *
+ * The catalogs no longer lead to such a file.  We find it among the files that the
+ * commit will remove, and know it by its page.  Our lock on the sequence keeps other
+ * backends from drawing from it.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "catalog/storage.h"
+#include "storage/bufmgr.h"
+
+#include "compat.h"
+#include "sequence/old_files.h"
+#include "sequence/tuple.h"
+
+static bool
+is_among(const RelFileLocator *file, const RelFileLocator *files, int count)
+{
+	for (int i = 0; i < count; i++)
+	{
+		if (RelFileLocatorEquals(files[i], *file))
+			return true;
+	}
+	return false;
+}
+
+/*
+ * Go through the logged sequence files that were there before this transaction and that
+ * its commit removes, and return whether there are any.  If last_record is given, log the
+ * exact position of each, and return the end of the last record in it.
+ */
+static bool
+visit_old_files(XLogRecPtr *last_record)
+{
+	RelFileLocator *removed;
+	RelFileLocator *created;
+	int nremoved = smgrGetPendingDeletes(true, &removed);
+	int ncreated = smgrGetPendingDeletes(false, &created);
+	bool found = false;
+
+	for (int i = 0; i < nremoved && (last_record || !found); i++)
+	{
+		Buffer buffer = is_among(&removed[i], created, ncreated) ? InvalidBuffer : sequence_file_pin(&removed[i]);
+		const FormData_pg_sequence_data *data;
+
+		if (!BufferIsValid(buffer))
+			continue;
+
+		LockBuffer(buffer, BUFFER_LOCK_EXCLUSIVE);
+		data = sequence_tuple(buffer);
+		found |= data != NULL;
+		if (data && last_record)
+			*last_record = sequence_tuple_log(buffer, &removed[i], data->last_value, 0);
+		UnlockReleaseBuffer(buffer);
+	}
+
+	if (removed)
+		pfree(removed);
+	if (created)
+		pfree(created);
+	return found;
+}
+
+/* Has this transaction replaced or dropped the file of a logged sequence? */
+bool
+old_files_exist(void)
+{
+	return visit_old_files(NULL);
+}
+
+/* Log the position of each such file, and return an LSN that covers them all. */
+XLogRecPtr
+old_files_log_positions(void)
+{
+	XLogRecPtr last_record = InvalidXLogRecPtr;
+
+	visit_old_files(&last_record);
+	return last_record;
+}

@@ -1,0 +1,251 @@
+/*-------------------------------------------------------------------------
+ *
+ * standbys.c
+ *	  Which standbys are synchronous, and how much WAL they have.
+ *
+ * The server's commits go by WalSndCtl->lsn, a high-water mark that may have been set
+ * by a standby which is no longer the synchronous one.  A sequence's record can be
+ * much older than a commit record, so we go by the positions of the standbys that are
+ * synchronous now.
+ *
+ * For that we need the rule in synchronous_standby_names: how many standbys must
+ * confirm, and whether they are chosen by priority.  A process's own copy can be out
+ * of date, since a client backend reloads only between statements and a background
+ * worker may never reload.  Our worker therefore publishes the rule after each reload,
+ * under a spinlock, and a process uses whichever copy was loaded later.  Where that
+ * copy may still be out of date, the server's mark must agree with it.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "postmaster/interrupt.h"
+#include "replication/slot.h"
+#include "replication/syncrep.h"
+#include "replication/walsender.h"
+#include "replication/walsender_private.h"
+#include "storage/spin.h"
+#include "utils/timestamp.h"
+
+#include "common/shmem.h"
+#include "compat.h"
+#include "sequence/standbys.h"
+
+typedef struct StandbyRule
+{
+	TimestampTz loaded_at;
+	int needed;	  /* how many standbys must confirm; 0 if none is named */
+	uint8 method; /* SYNC_REP_PRIORITY or SYNC_REP_QUORUM */
+} StandbyRule;
+
+typedef struct PublishedRule
+{
+	slock_t mutex;
+	StandbyRule rule;
+} PublishedRule;
+
+static PublishedRule *published;
+
+/* Return the rule as this process last loaded it. */
+static StandbyRule
+own_rule(void)
+{
+	StandbyRule rule = {.loaded_at = PgReloadTime};
+
+	if (max_wal_senders > 0 && SyncRepConfig != NULL)
+	{
+		rule.needed = SyncRepConfig->num_sync;
+		rule.method = SyncRepConfig->syncrep_method;
+	}
+	return rule;
+}
+
+/* The worker calls this when it starts and after each reload. */
+void
+standbys_publish_rule(void)
+{
+	StandbyRule rule = own_rule();
+
+	SpinLockAcquire(&published->mutex);
+	published->rule = rule;
+	SpinLockRelease(&published->mutex);
+}
+
+/*
+ * Return the later of our own rule and the worker's.  A client backend with no reload
+ * pending is up to date, so its commits need not take the spinlock.
+ */
+static StandbyRule
+newest_rule(bool own_is_current)
+{
+	StandbyRule rule = own_rule();
+
+	if (!own_is_current)
+	{
+		SpinLockAcquire(&published->mutex);
+		if (published->rule.loaded_at > rule.loaded_at)
+			rule = published->rule;
+		SpinLockRelease(&published->mutex);
+	}
+	return rule;
+}
+
+static bool
+settings_are_current(void)
+{
+	return MyBackendType == B_BACKEND && !ConfigReloadPending;
+}
+
+/*
+ * List the connected standbys that count under this rule.  The server's routine reads
+ * the rule from a global variable, so we lend it ours if the two differ.
+ */
+static int
+list_candidates(const StandbyRule *rule, SyncRepStandbyData **standbys)
+{
+	SyncRepConfigData *own = SyncRepConfig;
+	SyncRepConfigData lent = {.num_sync = rule->needed, .syncrep_method = rule->method};
+	int count;
+
+	if (rule->loaded_at == PgReloadTime)
+		return SyncRepGetCandidateStandbys(standbys);
+
+	SyncRepConfig = &lent;
+	PG_TRY();
+	{
+		count = SyncRepGetCandidateStandbys(standbys);
+	}
+	PG_FINALLY();
+	{
+		SyncRepConfig = own;
+	}
+	PG_END_TRY();
+	return count;
+}
+
+static bool
+enough_standbys_have(const StandbyRule *rule, XLogRecPtr lsn, int mode)
+{
+	SyncRepStandbyData *standbys;
+	int ncandidates = list_candidates(rule, &standbys);
+	int nhave = 0;
+
+	/* With priorities there are at most as many candidates as are needed, so all must. */
+	for (int i = 0; i < ncandidates; i++)
+	{
+		if ((mode == SYNC_REP_WAIT_WRITE ? standbys[i].write : standbys[i].flush) >= lsn)
+			nhave++;
+	}
+	pfree(standbys);
+	return nhave >= rule->needed;
+}
+
+static bool
+mark_has_reached(XLogRecPtr lsn, int mode)
+{
+	bool reached;
+
+	LWLockAcquire(SyncRepLock, LW_SHARED);
+	reached = WalSndCtl->lsn[mode] >= lsn;
+	LWLockRelease(SyncRepLock);
+	return reached;
+}
+
+/*
+ * Have enough synchronous standbys written or flushed the WAL up to lsn?  The mode is
+ * SYNC_REP_WAIT_WRITE or SYNC_REP_WAIT_FLUSH.  The answer is true if none is named.
+ */
+bool
+standbys_have_confirmed(XLogRecPtr lsn, int mode)
+{
+	bool current = settings_are_current();
+	StandbyRule rule = newest_rule(current);
+
+	if (max_wal_senders == 0)
+		return true;
+
+	/*
+	 * The checkpointer publishes whether any standby is named, and the WAL senders move
+	 * the mark.  Both reload at once, so they correct us even if our worker is not running.
+	 */
+	if (!current && SyncStandbysAreDefined() && !mark_has_reached(lsn, mode))
+		return false;
+	if (MyBackendType != B_BACKEND && !SyncStandbysAreDefined())
+		return true;
+
+	return rule.needed == 0 || enough_standbys_have(&rule, lsn, mode);
+}
+
+/* Does the WAL sender with this process id stream from a logical slot? */
+static bool
+is_logical(int pid)
+{
+	bool logical = false;
+
+	LWLockAcquire(ReplicationSlotControlLock, LW_SHARED);
+	for (int i = 0; i < max_replication_slots && !logical; i++)
+	{
+		ReplicationSlot *slot = &ReplicationSlotCtl->replication_slots[i];
+
+		SpinLockAcquire(&slot->mutex);
+		logical = slot->in_use && slot->active_pid == pid && SlotIsLogical(slot);
+		SpinLockRelease(&slot->mutex);
+	}
+	LWLockRelease(ReplicationSlotControlLock);
+	return logical;
+}
+
+/*
+ * Have enough physical standbys flushed the WAL up to lsn?  A logical subscriber
+ * confirms a sequence's record without applying it, so "unknown" is set if the answer
+ * would depend on one.  It is also set if no standby is named.
+ */
+bool
+standbys_have_replica(XLogRecPtr lsn, bool *unknown)
+{
+	StandbyRule rule = newest_rule(settings_are_current());
+	SyncRepStandbyData *standbys;
+	int ncandidates;
+	int nhave = 0;
+	int nlogical = 0;
+
+	*unknown = true;
+	if (rule.needed == 0)
+		return false;
+
+	ncandidates = list_candidates(&rule, &standbys);
+	for (int i = 0; i < ncandidates; i++)
+	{
+		if (is_logical(standbys[i].pid))
+			nlogical++;
+		else if (standbys[i].flush >= lsn)
+			nhave++;
+	}
+	pfree(standbys);
+
+	*unknown = nhave < rule.needed && nhave + nlogical >= rule.needed;
+	return nhave >= rule.needed;
+}
+
+static Size
+standbys_size(void)
+{
+	return sizeof(PublishedRule);
+}
+
+static void
+standbys_attach(void *memory, bool found)
+{
+	published = memory;
+	if (!found)
+		SpinLockInit(&published->mutex);
+}
+
+void
+standbys_init(void)
+{
+	static ShmemArea area = {"remote_wal standby rule", standbys_size, standbys_attach};
+
+	shmem_register(&area);
+}
