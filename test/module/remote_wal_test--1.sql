@@ -42,7 +42,3 @@ AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
 -- "job committed: " and the first value that the SQL returned.
 CREATE FUNCTION run_job(sql text) RETURNS void
 AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
-
--- Reset this session's caches, as the server does when other sessions' DDL overflows its queue.
-CREATE FUNCTION reset_caches() RETURNS void
-AS 'MODULE_PATHNAME' LANGUAGE C;

@@ -16,7 +16,6 @@
 #include "fmgr.h"
 #include "tcop/utility.h"
 #include "utils/builtins.h"
-#include "utils/inval.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
@@ -26,7 +25,6 @@ PG_FUNCTION_INFO_V1(take_over_copy);
 PG_FUNCTION_INFO_V1(run_at_commit);
 PG_FUNCTION_INFO_V1(provide_labels);
 PG_FUNCTION_INFO_V1(delete_directly);
-PG_FUNCTION_INFO_V1(reset_caches);
 
 static ProcessUtility_hook_type next_utility;
 static char *sql_at_commit;
@@ -107,12 +105,5 @@ delete_directly(PG_FUNCTION_ARGS)
 
 	simple_heap_delete(rel, (ItemPointer) PG_GETARG_POINTER(1));
 	table_close(rel, NoLock);
-	PG_RETURN_VOID();
-}
-
-Datum
-reset_caches(PG_FUNCTION_ARGS)
-{
-	InvalidateSystemCaches();
 	PG_RETURN_VOID();
 }

@@ -4,13 +4,12 @@ use strict;
 use warnings FATAL => 'all';
 
 use Carp qw(croak);
-use RemoteWal qw(new_primary session sql);
+use RemoteWal qw(new_primary session sql pause_process);
 use Test::More;
 
 my $node =
   new_primary('primary', conf => "remote_wal.level = off\nmax_locks_per_transaction = 256");
 sql($node, q{
-	CREATE EXTENSION remote_wal_test;
 	CREATE TABLE plain (v int);
 	CREATE TABLE numbered (id int GENERATED ALWAYS AS IDENTITY, v int);
 	CREATE SEQUENCE s;
@@ -81,8 +80,12 @@ sub catalog_scans_after
 	my $session = session($node);
 
 	$session->run("BEGIN; LOCK whole IN ROW EXCLUSIVE MODE; INSERT INTO plain VALUES (1)");
-	sql($node, $change);
-	$session->run('SELECT FROM s; SELECT reset_caches()');
+
+	# A session that is stopped cannot keep up with the invalidations, so its queue overflows.
+	my $pid = pause_process($node, 'pid = ' . $session->pid, 'ClientRead');
+	sql($node, "$change; BEGIN;" . $table x 300 . 'COMMIT');
+	kill 'CONT', $pid;
+	$session->run('SELECT FROM s');
 	my $before = $session->run("$scans; $scans") =~ s/.*\n//r;
 	$session->run('INSERT INTO plain VALUES (1); INSERT INTO numbered (v) VALUES (1);' x 3);
 	my $count = $session->run($scans) - $before;
