@@ -104,6 +104,7 @@ extern PGDLLEXPORT void _PG_init(void);
 #define EXECUTOR_RUN_ARGS queryDesc, direction, count, execute_once
 #define FastPathGroupBits(proc, group) ((proc)->fpLockBits)
 #define F_PG_GET_SEQUENCE_DATA InvalidOid
+#define ReorderBufferAllocChange(reorder) ReorderBufferGetChange(reorder)
 #define FastPathLockGroupsPerBackend 1
 #define FP_LOCK_SLOTS_PER_GROUP FP_LOCK_SLOTS_PER_BACKEND
 #endif

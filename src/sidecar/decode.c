@@ -12,17 +12,26 @@
 
 #include "replication/snapbuild.h"
 
+#include "compat.h"
 #include "sidecar/command_record.h"
 #include "sidecar/decode.h"
 
 #define MESSAGE_PREFIX "remote_wal"
 
+/*
+ * Add the command's message to its transaction.
+ *
+ * A streamed transaction takes its replication origin from its first change, which is
+ * usually this message.  ReorderBufferQueueMessage() sets no origin, so we make the
+ * change ourselves.
+ */
 static void
 queue_message(ReorderBuffer *reorder, const XLogRecordBuffer *buf, const CommandRecord *command)
 {
 	char query_id[32] = "null";
 	char message[128];
 	int length;
+	ReorderBufferChange *change = ReorderBufferAllocChange(reorder);
 
 	/* A string, since JSON readers keep only 53 bits of a number */
 	if (command->query_id != 0)
@@ -30,8 +39,12 @@ queue_message(ReorderBuffer *reorder, const XLogRecordBuffer *buf, const Command
 	length = snprintf(message, sizeof(message), "{\"command_id\":%u,\"statement\":%u,\"depth\":%u,\"query_id\":%s}",
 					  command->command_id, command->statement, command->depth, query_id);
 
-	ReorderBufferQueueMessage(reorder, XLogRecGetXid(buf->record), NULL, buf->endptr, true,
-							  MESSAGE_PREFIX, length, message);
+	change->action = REORDER_BUFFER_CHANGE_MESSAGE;
+	change->origin_id = XLogRecGetOrigin(buf->record);
+	change->data.msg.prefix = MemoryContextStrdup(reorder->context, MESSAGE_PREFIX);
+	change->data.msg.message = MemoryContextStrdup(reorder->context, message);
+	change->data.msg.message_size = length;
+	ReorderBufferQueueChange(reorder, XLogRecGetXid(buf->record), buf->endptr, change, false);
 }
 
 void

@@ -127,6 +127,24 @@ for my $only_local (0, 1)
 		: 'control: without a filter they are streamed');
 }
 
+# A streamed transaction takes its origin from its first change, which is our message.
+for my $case ([ 'a row', q{} ], [ 'TRUNCATE', 'TRUNCATE log;' ])
+{
+	my ($name, $beginning) = @$case;
+
+	new_slot('pgoutput');
+	sql($node,
+		"$from_origin BEGIN; $beginning INSERT INTO t SELECT generate_series(1, 5000); COMMIT");
+	is( sql($node, q{
+			SET logical_decoding_work_mem = '64kB';
+			SELECT string_agg(chr(get_byte(data, 0)), '')
+			FROM pg_logical_slot_get_binary_changes('s', NULL, NULL, 'proto_version', '2', 'publication_names', 'p', 'streaming', 'on')}
+		) =~ s/[^SO]//gr =~ tr/S//sr,
+		'SOS',
+		"a streamed transaction that begins with $name has one Origin message");
+}
+
+new_slot('test_decoding');
 sql($node, 'INSERT INTO t SELECT generate_series(1, 2000)', 'other');
 is(streamed(), q{}, "another database's messages stay there");
 

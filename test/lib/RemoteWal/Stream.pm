@@ -9,7 +9,7 @@ use Exporter qw(import);
 use JSON::PP;
 use RemoteWal qw(sql);
 
-our @EXPORT_OK = qw(decoded attributed);
+our @EXPORT_OK = qw(decoded attributed parse_pgoutput);
 
 # What a slot has, as lines; the options are the plugin's.
 sub decoded
@@ -38,6 +38,36 @@ sub attributed
 		push @changes, { %$message, table => $1 } if /^table public\.(\w+)/;
 	}
 	return @changes;
+}
+
+# pgoutput's messages, each as its type, a text that has no LSN, time, XID or OID, and
+# the XIDs that streaming adds to it
+sub parse_pgoutput
+{
+	my @messages = @_;
+	my ($streaming, %tables, @parsed);
+
+	for my $message (@messages)
+	{
+		my ($type, $body) = unpack 'a a*', $message;
+		my ($text, @xids) = (q{});
+
+		$streaming = $type eq 'S' if $type =~ /[SE]/;
+		($xids[0], $body) = unpack 'N a*', $body
+		  if $type =~ ($streaming ? qr/[SRIUDTM]/ : qr/c/);
+		@xids = unpack 'NN', $body if $type eq 'A';
+		@xids = unpack 'x25 N', $body if $type eq 'p';
+		$tables{ unpack 'N', $body } = join q{.}, unpack 'x4 Z* Z*', $body if $type eq 'R';
+
+		$text = unpack 'x8 Z*', $body if $type eq 'O';
+		$text = join q{ }, unpack 'x9 Z* N/a', $body if $type eq 'M';
+		$text = unpack 'x28 Z*', $body if $type eq 'b';
+		$text = unpack 'x29 Z*', $body if $type =~ /[PpK]/;
+		$text = join q{ }, @tables{ unpack 'x5 N*', $body } if $type eq 'T';
+		$text = $tables{ unpack 'N', $body } . q{ } . unpack 'x4 H*', $body if $type =~ /[RIUD]/;
+		push @parsed, [ $type, $text, @xids ];
+	}
+	return @parsed;
 }
 
 1;

@@ -1,0 +1,215 @@
+# A slot's output is the same with remote_wal.log_commands on and off, but for our
+# messages and what docs/commands.md lists.  SEED picks the random choices.
+
+use strict;
+use warnings FATAL => 'all';
+
+use List::Util qw(first max);
+use RemoteWal qw(new_primary session sql set_config);
+use RemoteWal::Stream qw(parse_pgoutput);
+use Test::More;
+
+my $steps = $ENV{REMOTE_WAL_TORTURE} ? 3000 : 500;
+my $seed = $ENV{SEED} // 1;
+my $clients = 3;
+
+my $node = new_primary('primary', conf => "wal_level = logical\nmax_prepared_transactions = 5");
+sql($node,
+	"SELECT pg_replication_origin_create('origin' || n) FROM generate_series(1, $clients) n");
+
+sub pick
+{
+	my @choices = @_;
+	return $choices[ rand @choices ];
+}
+
+# A statement for the client's own tables, t and log, so that no client waits for another
+sub statement
+{
+	my $from = int rand 100;
+	my $to = $from + pick(0, 50, 400);
+	my $series = "generate_series($from, $to)";
+
+	return pick(
+		"INSERT INTO log SELECT $series",
+		"INSERT INTO t SELECT $series ON CONFLICT DO NOTHING",
+		"INSERT INTO t SELECT $series ON CONFLICT (id) DO UPDATE SET v = t.v + 1",
+		"INSERT INTO t VALUES ($from, 0, repeat('x', 80000)) ON CONFLICT (id) DO UPDATE SET big = excluded.big",
+		"UPDATE t SET v = v + 1 WHERE id BETWEEN $from AND $to",
+		"DELETE FROM t WHERE id BETWEEN $from AND $to",
+		"SELECT FROM t WHERE id = $from FOR UPDATE",
+		"COPY log FROM STDIN;\n" . join("\n", $from .. $to) . "\n\\.",
+		"SELECT pg_logical_emit_message(true, 'theirs', '$from')",
+		"ALTER TABLE log ALTER id SET STATISTICS $from",
+		'TRUNCATE ' . pick('t', 'log', 't, log'));
+}
+
+# The steps of one transaction.  It begins with a row, because the server itself loses
+# the origin of a streamed transaction that begins with anything else.
+sub transaction
+{
+	my ($name) = @_;
+	my @steps = ('BEGIN; INSERT INTO log VALUES (-1)');
+	my $savepoints = 0;
+
+	for (0 .. rand 8)
+	{
+		push @steps, 'SAVEPOINT s' . $savepoints++ if rand() < 0.3;
+		push @steps, statement();
+		push @steps, pick('RELEASE', 'ROLLBACK TO') . ' s' . --$savepoints
+		  if $savepoints && rand() < 0.5;
+	}
+
+	# Stock 18 crashes in test_decoding on a large aborted transaction with a subtransaction.
+	my $end = (grep { /^SAVEPOINT/ } @steps) ? 'COMMIT' : pick(qw(COMMIT COMMIT ROLLBACK));
+
+	# How much of a prepared transaction is decoded after its rollback depends on the caches.
+	return @steps, "PREPARE TRANSACTION '$name'", "COMMIT PREPARED '$name'"
+	  if $end eq 'COMMIT' && rand() < 0.3;
+	return @steps, $end;
+}
+
+# Run the seed's workload in this database, with a slot for each plugin.
+sub run_workload
+{
+	my ($database) = @_;
+	my @sessions = map { session($node, $database) } 1 .. $clients;
+	my @plans = map { [] } @sessions;
+	my $count = 0;
+
+	for my $n (0 .. $#sessions)
+	{
+		$sessions[$n]->run("
+			CREATE SCHEMA client$n; SET search_path = client$n; SET enable_seqscan = off; SET enable_bitmapscan = off;
+			CREATE TABLE t (id int PRIMARY KEY, v int DEFAULT 0, big text);
+			ALTER TABLE t ALTER big SET STORAGE EXTERNAL;
+			CREATE TABLE log (id int);
+			CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql
+			AS 'BEGIN INSERT INTO log VALUES (NEW.id); RETURN NEW; END';
+			CREATE TRIGGER note BEFORE INSERT ON t FOR EACH ROW WHEN (NEW.id % 3 = 0) EXECUTE FUNCTION note()"
+		);
+		$sessions[$n]->run("SELECT pg_replication_origin_session_setup('origin$n')") if $n > 0;
+	}
+	sql($node, "SELECT pg_create_logical_replication_slot('${database}_$_', '$_', false, true)",
+		$database)
+	  for qw(pgoutput test_decoding);
+
+	srand $seed;
+	while ($count++ < $steps || grep { @$_ } @plans)
+	{
+		my $n = int rand $clients;
+
+		$plans[$n] = [ transaction("g$count") ] if !@{ $plans[$n] } && $count < $steps;
+		$sessions[$n]->run(shift @{ $plans[$n] }) if @{ $plans[$n] };
+	}
+	$_->run('SELECT pg_replication_origin_session_reset()') for @sessions[ 1 .. $#sessions ];
+	$_->quit for @sessions;
+	sql($node, 'CHECKPOINT');
+	return;
+}
+
+# The messages that a slot has
+sub peek
+{
+	my ($database, $plugin, $options) = @_;
+	my $rows = sql(
+		$node, "
+		SET logical_decoding_work_mem = '64kB';
+		SELECT encode(data, 'hex')
+		FROM pg_logical_slot_peek_binary_changes('${database}_$plugin', NULL, NULL, $options)", $database
+	);
+
+	return map { pack 'H*', $_ } split /\n/, $rows;
+}
+
+# Each of the next four turns a slot's messages into the lines to compare.
+
+sub verbatim
+{
+	my @messages = @_;
+	return @messages;
+}
+
+# test_decoding's streamed changes have no content, so only the outcomes are left.
+sub outcomes
+{
+	my @messages = @_;
+	return
+	  map { /^(?:COMMIT|committing streamed transaction)$/ ? 'commit' : /('g\d+')$/ } @messages;
+}
+
+sub parsed
+{
+	my @messages = @_;
+	return map { "$_->[0] $_->[1]" } parse_pgoutput(@messages);
+}
+
+# What a consumer has when it holds streamed blocks back until their transaction ends.
+# Relations and logical messages are left out, as they depend on what was streamed.
+sub reassembled
+{
+	my @messages = @_;
+	my (%held, $top, @lines);
+
+	for my $message (grep { $_->[0] !~ /[RMBb]/ } parse_pgoutput(@messages))
+	{
+		my ($type, $text, $xid, $subxid) = @$message;
+
+		if ($type =~ /[SE]/)
+		{
+			$top = $xid;
+		}
+		elsif ($type eq 'A')
+		{
+			@{ $held{$xid} } = grep { ($_->[2] // $xid) != $subxid } @{ $held{$xid} };
+		}
+		elsif (defined $top)
+		{
+			push @{ $held{$top} }, $message;
+		}
+		else
+		{
+			push @lines, map { "$_->[0] $_->[1]" } @{ delete $held{$xid} } if $type =~ /[cp]/;
+			push @lines, uc($type) . " $text";
+		}
+	}
+	return @lines;
+}
+
+for my $setting (qw(off on))
+{
+	set_config($node, 'remote_wal.log_commands', $setting);
+	sql($node, "CREATE DATABASE log_$setting");
+	sql($node, 'CREATE EXTENSION remote_wal; CREATE PUBLICATION p FOR ALL TABLES', "log_$setting");
+	run_workload("log_$setting");
+}
+
+my $pgoutput = q{'proto_version', '3', 'publication_names', 'p', 'two_phase', 'on'};
+my $everything = "$pgoutput, 'streaming', 'on', 'messages', 'on'";
+my $text = q{'include-xids', 'off'};
+my $ours = qr/\A(?:M remote_wal |message: transactional: 1 prefix: remote_wal,)/;
+
+for my $reader (
+	[ 'pgoutput', \&parsed, $pgoutput ],
+	[ 'pgoutput', \&parsed, "$pgoutput, 'messages', 'on'" ],
+	[ 'pgoutput', \&reassembled, "$pgoutput, 'streaming', 'on'" ],
+	[ 'pgoutput', \&reassembled, $everything ],
+	[ 'test_decoding', \&verbatim, $text ],
+	[ 'test_decoding', \&verbatim, "$text, 'only-local', 'on', 'skip-empty-xacts', 'on'" ],
+	[ 'test_decoding', \&outcomes, "$text, 'stream-changes', 'on'" ])
+{
+	my ($plugin, $to_lines, $options) = @$reader;
+	my ($off, $on) = map { [ $to_lines->(peek($_, $plugin, $options)) ] } qw(log_off log_on);
+	my @rest = grep { $_ !~ $ours } @$on;
+	my $at = first { ($off->[$_] // q{}) ne ($rest[$_] // q{}) } 0 .. max($#$off, $#rest);
+
+	ok(@$off && !defined $at, "$plugin with $options: the output is the same")
+	  or diag "seed $seed, from line $at:\n", map { substr($_ // 'the end', 0, 100) . "\n" } 'off:',
+	  @$off[ $at .. $at + 2 ], 'on:', @rest[ $at .. $at + 2 ];
+}
+
+my $types = join q{}, map { $_->[0] } parse_pgoutput(peek('log_on', 'pgoutput', $everything));
+is(join(q{ }, grep { $types !~ /$_/ } qw(SO SO?M c p K I U D T)),
+	q{}, 'control: the workload has streamed origins, messages and each kind of change');
+
+done_testing();
