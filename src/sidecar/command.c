@@ -17,6 +17,7 @@
 #include "miscadmin.h"
 #include "replication/logicalworker.h"
 #include "replication/origin.h"
+#include "utils/memutils.h"
 
 #include "common/stats.h"
 #include "compat.h"
@@ -144,15 +145,26 @@ command_before_truncate(Relation rel)
 	}
 }
 
-/* The id that parse analysis gave this utility statement, or 0 */
+/*
+ * Return the id that parse analysis gave this utility statement, or 0 if none is needed.
+ *
+ * The caller's memory can last through many calls, as that of a SQL function does, so
+ * the id is computed in a context of its own.
+ */
 uint64
 command_find_query_id(const PlannedStmt *statement, const char *source_text)
 {
 	Query *query;
 	bool wanted = level_is_fixed() ? mode_of_transaction()->log_commands : horizon_mode().log_commands;
+	MemoryContext scratch;
+	MemoryContext caller;
+	uint64 query_id;
 
 	if (!wanted || !IsQueryIdEnabled())
 		return 0;
+
+	scratch = AllocSetContextCreate(CurrentMemoryContext, "remote_wal query id", ALLOCSET_DEFAULT_SIZES);
+	caller = MemoryContextSwitchTo(scratch);
 
 	query = makeNode(Query);
 	query->commandType = CMD_UTILITY;
@@ -160,7 +172,11 @@ command_find_query_id(const PlannedStmt *statement, const char *source_text)
 	query->stmt_location = statement->stmt_location;
 	query->stmt_len = statement->stmt_len;
 	JumbleQueryWithText(query, source_text);
-	return query->queryId;
+	query_id = query->queryId;
+
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(scratch);
+	return query_id;
 }
 
 void
