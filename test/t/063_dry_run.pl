@@ -3,6 +3,7 @@
 use strict;
 use warnings FATAL => 'all';
 
+use Carp qw(croak);
 use IPC::Run;
 use PostgreSQL::Test::Utils;
 use RemoteWal
@@ -44,29 +45,55 @@ for my $level (qw(off minimal remote))
 	($counted{$level}) = workload();
 }
 
-# Both settings change in one reload, in either order, while a procedure writes.
-my $script = PostgreSQL::Test::Utils::tempdir() . '/insert.sql';
-append_to_file($script,
-	'DO $$ BEGIN FOR i IN 1..100000 LOOP INSERT INTO pgbench_history (aid) VALUES (1); COMMIT; END LOOP; END $$'
-);
-my $load = IPC::Run::start(
-	[ 'pgbench', '-n', '-Mprepared', '-T3600', "-f$script", $node->connstr('postgres') ],
-	'&>', \my $report);
+# Both settings change in one reload, in either order, while a procedure writes.  The
+# postmaster assigns settings in the order of the file, and the lines between the two
+# keep it busy for long enough that the procedure begins transactions meanwhile.
 sql($node, 'ALTER SYSTEM RESET ALL');
 set_config($node, 'remote_wal.log_commands', 'off');
-my $slow = "remote_wal.archive_directory = ''\n" x 500;
+my $script = PostgreSQL::Test::Utils::tempdir() . '/insert.sql';
+append_to_file(
+	$script, q{
+	SET synchronous_commit = off;
+	DO $$ BEGIN LOOP INSERT INTO pgbench_history (aid) VALUES (1); COMMIT; END LOOP; END $$});
+my $load = IPC::Run::start([ 'pgbench', '-n', '-t1', "-f$script", $node->connstr('postgres') ],
+	'&>', \my $report);
+
+sub wait_for_load
+{
+	my $before = sql($node, 'SELECT dry_run_bytes FROM remote_wal.stats');
+	wait_until(
+		'the procedure has written in a dry run',
+		sub {
+			croak "pgbench has ended: $report" if !$load->pumpable;
+			$load->pump_nb;
+			return sql($node, "SELECT dry_run_bytes > $before FROM remote_wal.stats") eq 't';
+		});
+	return;
+}
+
+wait_for_load();
+my $conf = $node->data_dir . '/postgresql.conf';
+my $original = slurp_file($conf);
 for my $level (qw(off remote) x 5)
 {
+	# The names differ because the server skips a line that a later one overrides.
+	my $slow = join q{}, map { "filler.line$_ = $level\n" } 1 .. 500;
+
+	truncate $conf, length $original or croak "could not truncate $conf: $!";
 	$node->append_conf('postgresql.conf',
 		$level eq 'off'
 		? "remote_wal.dry_run = off\n${slow}remote_wal.level = off"
 		: "remote_wal.level = remote\n${slow}remote_wal.dry_run = on");
 	$node->reload;
 	wait_for_sql($node, "SELECT level = '$level' FROM remote_wal.status");
+	wait_for_load() if $level eq 'remote';
 }
-$load->kill_kill;
-sql($node,
-	q{SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity WHERE query LIKE 'DO %'});
+is( sql($node,
+		q{SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity WHERE query ~ '^\s*DO '}),
+	't',
+	'the procedure wrote throughout the reloads');
+$load->finish;
+truncate $conf, length $original or croak "could not truncate $conf: $!";
 
 is( sql($node,
 		"SELECT overhead_percentage = 0 AND records > 0 FROM remote_wal.overhead('$start') WHERE format = 'remote_wal'"
