@@ -4,8 +4,9 @@
  *	  Breaking deadlocks that run through a kept pin.
  *
  * An aggressive VACUUM waits for a page's last pin, and the server's detector does
- * not see that wait.  So the worker looks for a chain of waits, for locks and for
- * kept pins, that leads from the pin's holder back to that VACUUM.
+ * not see that wait.  So the worker looks for a chain of waits, for locks, safe
+ * snapshots and kept pins, that leads from the pin's holder back to that VACUUM.  The
+ * server does not record who holds its own pins, so a chain through one is not found.
  *
  * The chain is not read in one instant, and the server cancels an ordinary
  * autovacuum by itself.  So we cancel only a VACUUM that is found in a cycle twice,
@@ -23,6 +24,7 @@
 #include "utils/array.h"
 #include "utils/backend_status.h"
 #include "utils/fmgrprotos.h"
+#include "utils/hsearch.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
@@ -41,6 +43,31 @@ typedef struct PinWait
 	Oid relid;
 	Oid database;
 } PinWait;
+
+/*
+ * A process, as one search sees it.  What it waits for is read without a lock, since
+ * the members of a deadlock hold still.
+ */
+typedef struct Process
+{
+	int pid;			   /* the hash key */
+	LOCKMODE awaited_mode; /* NoLock unless it is in a lock's queue */
+	uint64 waiting_since;
+	bool awaits_snapshot;
+	bool in_parallel_group;
+
+	bool reached;
+	bool blockers_reached;				/* there is no need to ask whom it waits for */
+	const struct Process *reached_from; /* the process that waits for this one */
+} Process;
+
+/* A search for the processes that one VACUUM waits for, directly or not */
+typedef struct Search
+{
+	MemoryContext context;
+	HTAB *processes;
+	List *reached; /* the processes that have been reached */
+} Search;
 
 /* The memory of one look lasts until the end of the next. */
 static MemoryContext last_look;
@@ -88,60 +115,181 @@ find_pin_waits(bool *any_pins)
 	return waits;
 }
 
-/* The processes that this one waits for, by a lock or a kept pin */
-static List *
-blockers_of(int pid, const List *pin_waits)
+/* Return NULL for a process that is newer than the search, or for a prepared transaction's 0. */
+static Process *
+find_process(const Search *search, int pid)
 {
-	ArrayType *pids = DatumGetArrayTypeP(DirectFunctionCall1(pg_blocking_pids, Int32GetDatum(pid)));
-	int count = ArrayGetNItems(ARR_NDIM(pids), ARR_DIMS(pids));
-	List *blockers = NIL;
+	return hash_search(search->processes, &pid, HASH_FIND, NULL);
+}
+
+/* Enter every backend into the search's table, as not reached. */
+static void
+read_processes(Search *search)
+{
+	HASHCTL control = {.keysize = sizeof(int), .entrysize = sizeof(Process), .hcxt = search->context};
+	List *leaders = NIL;
 	const ListCell *cell;
 
+	search->processes = hash_create("remote_wal processes", MaxBackends, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+	for (int number = 0; number < MaxBackends; number++)
+	{
+		volatile PGPROC *proc = GetPGProcByNumber(number);
+		const PGPROC *leader = proc->lockGroupLeader;
+		Process process = {
+			.pid = proc->pid,
+			.awaited_mode = proc->waitLock ? proc->waitLockMode : NoLock,
+			.waiting_since = pg_atomic_read_u64(&proc->waitStart),
+			.awaits_snapshot = proc->wait_event_info == WAIT_EVENT_SAFE_SNAPSHOT,
+			.in_parallel_group = leader != NULL && leader != proc,
+		};
+
+		if (process.pid == 0)
+			continue;
+		*(Process *) hash_search(search->processes, &process.pid, HASH_ENTER, NULL) = process;
+		if (process.in_parallel_group)
+			leaders = lappend_int(leaders, leader->pid);
+	}
+
+	/* A backend stays its group's leader after its workers have gone, so go by the workers. */
+	foreach(cell, leaders)
+	{
+		Process *leader = find_process(search, lfirst_int(cell));
+
+		if (leader)
+			leader->in_parallel_group = true;
+	}
+}
+
+/* Note that "waiter" waits for the process with this id. */
+static void
+reach(Search *search, int pid, const Process *waiter)
+{
+	Process *process = find_process(search, pid);
+	MemoryContext caller;
+
+	if (process == NULL || process->reached)
+		return;
+	process->reached = true;
+	process->reached_from = waiter;
+
+	caller = MemoryContextSwitchTo(search->context);
+	search->reached = lappend(search->reached, process);
+	MemoryContextSwitchTo(caller);
+}
+
+/* Reach the processes that a function like pg_blocking_pids() returns for this waiter. */
+static void
+reach_listed(Search *search, PGFunction list_blockers, const Process *waiter)
+{
+	ArrayType *pids = DatumGetArrayTypeP(DirectFunctionCall1(list_blockers, Int32GetDatum(waiter->pid)));
+	int count = ArrayGetNItems(ARR_NDIM(pids), ARR_DIMS(pids));
+
 	for (int i = 0; i < count; i++)
-		blockers = lappend_int(blockers, ((int32 *) ARR_DATA_PTR(pids))[i]);
+		reach(search, ((int32 *) ARR_DATA_PTR(pids))[i], waiter);
+}
+
+/*
+ * Spare the search the processes that are ahead of this waiter in its lock's queue, and
+ * want the same mode.  Whoever blocks them is the waiter or blocks it too.  Asking about
+ * each would take time in the cube of the queue's length.
+ *
+ * That does not hold in a parallel group, whose members can wait for different locks.
+ */
+static void
+skip_queue_ahead(const Search *search, const Process *waiter)
+{
+	const BlockedProcsData *queue;
+
+	if (waiter->in_parallel_group)
+		return;
+
+	queue = GetBlockerStatusData(waiter->pid);
+	for (int i = 0; i < queue->npids; i++)
+	{
+		Process *ahead = find_process(search, queue->waiter_pids[i]);
+
+		if (ahead && !ahead->in_parallel_group && ahead->awaited_mode == waiter->awaited_mode)
+			ahead->blockers_reached = true;
+	}
+}
+
+/* Reach the processes that this one waits for, by a lock, a safe snapshot or a kept pin. */
+static void
+reach_blockers(Search *search, const Process *waiter, const List *pin_waits)
+{
+	const ListCell *cell;
+
+	if (waiter->awaited_mode != NoLock || waiter->in_parallel_group)
+	{
+		reach_listed(search, pg_blocking_pids, waiter);
+		skip_queue_ahead(search, waiter);
+	}
+	if (waiter->awaits_snapshot)
+		reach_listed(search, pg_safe_snapshot_blocking_pids, waiter);
 	foreach(cell, pin_waits)
 	{
 		const PinWait *wait = lfirst(cell);
 
-		if (wait->waiter == pid)
-			blockers = lappend_int(blockers, wait->holder);
+		if (wait->waiter == waiter->pid)
+			reach(search, wait->holder, waiter);
 	}
-	return blockers;
 }
 
-/* The shortest chain of waits from the holder to the waiter, or NIL */
-static List *
-find_cycle(const PinWait *wait, const List *pin_waits)
+/*
+ * Take the next process to follow, or return NULL.  The one that began to wait last is
+ * likely to be at the end of its queue, where skip_queue_ahead() saves the most.
+ */
+static Process *
+next_to_follow(Search *search)
 {
-	List *reached = list_make1_int(wait->holder);
-	List *reached_from = list_make1_int(-1);
+	Process *latest = NULL;
+	const ListCell *cell;
 
-	for (int i = 0; i < list_length(reached); i++)
+	foreach(cell, search->reached)
 	{
-		ListCell *cell;
+		Process *process = lfirst(cell);
 
-		if (list_nth_int(reached, i) == wait->waiter)
-		{
-			List *chain = NIL;
-
-			for (int at = i; at >= 0; at = list_nth_int(reached_from, at))
-				chain = lcons_int(list_nth_int(reached, at), chain);
-			return chain;
-		}
-
-		foreach(cell, blockers_of(list_nth_int(reached, i), pin_waits))
-		{
-			/* 0 is a prepared transaction, which waits for nobody. */
-			if (lfirst_int(cell) != 0 && !list_member_int(reached, lfirst_int(cell)))
-			{
-				reached = lappend_int(reached, lfirst_int(cell));
-				reached_from = lappend_int(reached_from, i);
-			}
-		}
+		if (!process->blockers_reached && (latest == NULL || process->waiting_since > latest->waiting_since))
+			latest = process;
 	}
-	return NIL;
+	if (latest)
+		latest->blockers_reached = true;
+	return latest;
 }
 
+/*
+ * Return the ids in a chain of waits that begins at a holder of the pin that this VACUUM
+ * waits for, and ends at the VACUUM.  Return NIL if there is none.
+ */
+static List *
+find_cycle(int vacuum_pid, const List *pin_waits)
+{
+	Search search = {.context = AllocSetContextCreate(CurrentMemoryContext, "remote_wal deadlock search", ALLOCSET_DEFAULT_SIZES)};
+	MemoryContext step = AllocSetContextCreate(search.context, "remote_wal deadlock step", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(step);
+	const Process *vacuum;
+	List *chain = NIL;
+
+	read_processes(&search);
+	vacuum = find_process(&search, vacuum_pid);
+	for (const Process *next = vacuum; next && !vacuum->reached; next = next_to_follow(&search))
+	{
+		reach_blockers(&search, next, pin_waits);
+		MemoryContextReset(step);
+	}
+	MemoryContextSwitchTo(caller);
+
+	if (vacuum && vacuum->reached)
+	{
+		chain = list_make1_int(vacuum_pid);
+		for (const Process *member = vacuum->reached_from; member != vacuum; member = member->reached_from)
+			chain = lcons_int(member->pid, chain);
+	}
+	MemoryContextDelete(search.context);
+	return chain;
+}
+
+/* Was the same VACUUM in a cycle at the last look, waiting for the same buffer? */
 static bool
 was_suspect(const PinWait *wait)
 {
@@ -151,13 +299,13 @@ was_suspect(const PinWait *wait)
 	{
 		const PinWait *earlier = lfirst(cell);
 
-		if (earlier->waiter == wait->waiter && earlier->holder == wait->holder &&
-			earlier->buffer == wait->buffer)
+		if (earlier->waiter == wait->waiter && earlier->buffer == wait->buffer)
 			return true;
 	}
 	return false;
 }
 
+/* Log the chain that find_cycle() returned, and cancel its VACUUM. */
 static void
 cancel_waiter(const PinWait *wait, const List *chain)
 {
@@ -166,7 +314,7 @@ cancel_waiter(const PinWait *wait, const List *chain)
 
 	initStringInfo(&detail);
 	appendStringInfo(&detail, "Process %d waits for block %u of relation %u of database %u; pinned by process %d.",
-					 wait->waiter, wait->block, wait->relid, wait->database, wait->holder);
+					 wait->waiter, wait->block, wait->relid, wait->database, linitial_int(chain));
 	for (int i = 1; i < list_length(chain); i++)
 		appendStringInfo(&detail, "\nProcess %d waits for process %d.",
 						 list_nth_int(chain, i - 1), list_nth_int(chain, i));
@@ -192,14 +340,21 @@ look_for_deadlocks(void)
 	MemoryContext caller = MemoryContextSwitchTo(look);
 	bool any_pins;
 	List *pin_waits = find_pin_waits(&any_pins);
+	List *searched = NIL;
 	List *in_cycles = NIL;
 	ListCell *cell;
 
 	foreach(cell, pin_waits)
 	{
 		PinWait *wait = lfirst(cell);
-		List *chain = wait->waiter != 0 ? find_cycle(wait, pin_waits) : NIL;
+		List *chain;
 
+		/* One search covers all the holders of a page's pins. */
+		if (wait->waiter == 0 || list_member_int(searched, wait->waiter))
+			continue;
+		searched = lappend_int(searched, wait->waiter);
+
+		chain = find_cycle(wait->waiter, pin_waits);
 		if (chain != NIL && was_suspect(wait))
 		{
 			/* Any other VACUUM in the same cycle can go on. */

@@ -119,6 +119,37 @@ my $report = join '.*', "canceling VACUUM in process $vacuum to break a deadlock
   "Process $vacuum: VACUUM FREEZE $cast->{table}";
 like(slurp_file($node->logfile), qr/$report/s, 'the log names the processes and the relation');
 
+# The holder of the advisory lock waits for a safe snapshot, and so for a serializable writer.
+$cast = new_cast();
+my $serializable = session($node);
+$serializable->run('BEGIN ISOLATION LEVEL SERIALIZABLE; INSERT INTO other DEFAULT VALUES');
+block_vacuum(block_writer($cast, 'SELECT pg_advisory_lock(7); COMMIT', (advisory(7))[1]));
+$cast->{holder}->start(
+	'BEGIN ISOLATION LEVEL SERIALIZABLE READ ONLY DEFERRABLE; SELECT pg_advisory_unlock(7); COMMIT'
+);
+$cast->{holder}->wait_until_blocked('IPC');
+$serializable->run("ANALYZE $cast->{table}; COMMIT");
+$serializable->quit;
+is(outcome($cast, @all), '||user request', 'so does a deadlock through a DEFERRABLE snapshot');
+
+# The writer's mode does not conflict with the holder's, only with one that is queued between them.
+my @queued = map { session($node) } 1 .. 3;
+$cast = new_cast();
+$cast->{holder}->run('BEGIN; SELECT pg_advisory_xact_lock_shared(8)');
+for my $function (qw(lock lock_shared lock))
+{
+	$queued[0]->start("SELECT pg_advisory_xact_$function(8)");
+	$queued[0]->wait_until_blocked('Lock');
+	push @queued, shift @queued;
+}
+$cast->{writer}
+  ->start("INSERT INTO $cast->{table} VALUES (1) RETURNING pg_advisory_xact_lock_shared(8)");
+$cast->{writer}->wait_until_blocked('Lock');
+is( outcome(close_cycle(block_vacuum($cast)), @all),
+	'||user request',
+	'so does a deadlock through a queue of mixed lock modes');
+$_->quit for @queued;
+
 # Each writer waits for the other table's holder.
 my $before = broken();
 my @pair = map { new_cast() } 0, 1;
