@@ -17,29 +17,33 @@ my $node = new_primary('primary', conf => "wal_level = logical\nmax_prepared_tra
 sql($node,
 	"SELECT pg_replication_origin_create('origin' || n) FROM generate_series(1, $clients) n");
 
+my $has_assertions = sql($node, 'SHOW debug_assertions') eq 'on';
+
 sub pick
 {
 	my @choices = @_;
 	return $choices[ rand @choices ];
 }
 
-# A statement for the client's own tables, t and log, so that no client waits for another
+# A statement for the client's own tables, t and log, so that no client waits for another.
+# A row follows each message, or the server could put it after the next subtransaction's row.
 sub statement
 {
 	my $from = int rand 100;
 	my $to = $from + pick(0, 50, 400);
 	my $series = "generate_series($from, $to)";
+	my $fill = "INSERT INTO t SELECT $series EXCEPT SELECT id FROM t ORDER BY 1";
 
 	return pick(
 		"INSERT INTO log SELECT $series",
 		"INSERT INTO t SELECT $series ON CONFLICT DO NOTHING",
 		"INSERT INTO t SELECT $series ON CONFLICT (id) DO UPDATE SET v = t.v + 1",
 		"INSERT INTO t VALUES ($from, 0, repeat('x', 80000)) ON CONFLICT (id) DO UPDATE SET big = excluded.big",
-		"UPDATE t SET v = v + 1 WHERE id BETWEEN $from AND $to",
-		"DELETE FROM t WHERE id BETWEEN $from AND $to",
+		"$fill; UPDATE t SET v = v + 1 WHERE id BETWEEN $from AND $to",
+		"$fill; DELETE FROM t WHERE id BETWEEN $from AND $to",
 		"SELECT FROM t WHERE id = $from FOR UPDATE",
 		"COPY log FROM STDIN;\n" . join("\n", $from .. $to) . "\n\\.",
-		"SELECT pg_logical_emit_message(true, 'theirs', '$from')",
+		"SELECT pg_logical_emit_message(true, 'theirs', '$from'); INSERT INTO log VALUES (0)",
 		"ALTER TABLE log ALTER id SET STATISTICS $from",
 		'TRUNCATE ' . pick('t', 'log', 't, log'));
 }
@@ -59,6 +63,10 @@ sub transaction
 		push @steps, pick('RELEASE', 'ROLLBACK TO') . ' s' . --$savepoints
 		  if $savepoints && rand() < 0.5;
 	}
+
+	# An upsert can make the server spill a streamed transaction.  If a subtransaction has
+	# nothing to spill then, an assertion about its final_lsn fails, on stock too.
+	@steps = grep { !/ON CONFLICT/ } @steps if $has_assertions && grep { /^SAVEPOINT/ } @steps;
 
 	# Stock 18 crashes in test_decoding on a large aborted transaction with a subtransaction.
 	my $end = (grep { /^SAVEPOINT/ } @steps) ? 'COMMIT' : pick(qw(COMMIT COMMIT ROLLBACK));
