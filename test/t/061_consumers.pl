@@ -5,7 +5,7 @@ use warnings FATAL => 'all';
 
 use JSON::PP;
 use PostgreSQL::Test::Utils;
-use RemoteWal qw(new_primary session sql insert_lsn wait_for_sql);
+use RemoteWal qw(new_primary session sql set_config insert_lsn wait_for_sql);
 use RemoteWal::Stream qw(decoded attributed);
 use Test::More;
 
@@ -128,10 +128,17 @@ for my $only_local (0, 1)
 }
 
 # A streamed transaction takes its origin from its first change, which is our message.
-for my $case ([ 'a row', q{} ], [ 'TRUNCATE', 'TRUNCATE log;' ])
+# Without one, the server loses the origin if that change is to a catalog.
+for my $case (
+	[ 'off', 'a row', 1 ],
+	[ 'off', 'TRUNCATE', 0 ],
+	[ 'on', 'a row', 1 ],
+	[ 'on', 'TRUNCATE', 1 ])
 {
-	my ($name, $beginning) = @$case;
+	my ($setting, $name, $origins) = @$case;
+	my $beginning = $name eq 'TRUNCATE' ? 'TRUNCATE log;' : q{};
 
+	set_config($node, 'remote_wal.log_commands', $setting);
 	new_slot('pgoutput');
 	sql($node,
 		"$from_origin BEGIN; $beginning INSERT INTO t SELECT generate_series(1, 5000); COMMIT");
@@ -140,8 +147,8 @@ for my $case ([ 'a row', q{} ], [ 'TRUNCATE', 'TRUNCATE log;' ])
 			SELECT string_agg(chr(get_byte(data, 0)), '')
 			FROM pg_logical_slot_get_binary_changes('s', NULL, NULL, 'proto_version', '2', 'publication_names', 'p', 'streaming', 'on')}
 		) =~ s/[^SO]//gr =~ tr/S//sr,
-		'SOS',
-		"a streamed transaction that begins with $name has one Origin message");
+		$origins ? 'SOS' : 'S',
+		"$setting: a streamed transaction that begins with $name has $origins Origin message");
 }
 
 new_slot('test_decoding');
