@@ -4,7 +4,8 @@
  *	  The background worker: one call per part.
  *
  * It does what has to happen when no backend is there to do it.  No promise about
- * a value or a page depends on it.
+ * a value or a page depends on it.  Its parts share one loop, so none of them may
+ * wait for a lock that a backend can hold while it waits itself.
  *
  *-------------------------------------------------------------------------
  */
@@ -12,7 +13,6 @@
 
 #include "miscadmin.h"
 #include "postmaster/bgworker.h"
-#include "postmaster/bgworker_internals.h"
 #include "postmaster/interrupt.h"
 #include "storage/ipc.h"
 #include "storage/latch.h"
@@ -29,17 +29,13 @@
 
 #define RESTART_SECONDS 1
 
-/*
- * The class of a background process that has nothing to do.  Monitoring takes a
- * wait of class Extension for a session that needs a standby.
- */
-#define WAIT_EVENT_IDLE (PG_WAIT_ACTIVITY | 0xFFFF)
-
 extern PGDLLEXPORT void remote_wal_worker_main(Datum arg);
 
 void
 remote_wal_worker_main(Datum arg)
 {
+	uint32 idle_event;
+
 	pqsignal(SIGHUP, SignalHandlerForConfigReload);
 	pqsignal(SIGINT, SIG_IGN);
 	pqsignal(SIGTERM, SignalHandlerForShutdownRequest);
@@ -48,6 +44,7 @@ remote_wal_worker_main(Datum arg)
 	/* To no database.  This gives us transactions, and a row in pg_stat_activity. */
 	BackgroundWorkerInitializeConnection(NULL, NULL, 0);
 	standbys_publish_rule();
+	idle_event = WaitEventExtensionNew("RemoteWalWorkerMain");
 	wakeup_register_worker();
 	wide_worker_starts();
 
@@ -63,7 +60,7 @@ remote_wal_worker_main(Datum arg)
 
 		(void) WaitLatch(MyLatch,
 						 WL_LATCH_SET | WL_EXIT_ON_PM_DEATH | (nap_ms == NAP_UNTIL_WOKEN ? 0 : WL_TIMEOUT),
-						 nap_ms, WAIT_EVENT_IDLE);
+						 nap_ms, idle_event);
 		ResetLatch(MyLatch);
 
 		CHECK_FOR_INTERRUPTS();
@@ -85,7 +82,6 @@ remote_wal_worker_main(Datum arg)
 void
 worker_init(void)
 {
-	const void *newest_registered = BackgroundWorkerList.head.next;
 	BackgroundWorker worker = {
 		.bgw_name = "remote_wal worker",
 		.bgw_type = "remote_wal worker",
@@ -96,11 +92,6 @@ worker_init(void)
 		.bgw_function_name = "remote_wal_worker_main",
 	};
 
+	/* The server logs it if there is no slot. */
 	RegisterBackgroundWorker(&worker);
-	if (BackgroundWorkerList.head.next == newest_registered)
-		ereport(WARNING,
-				(errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
-				 errmsg("remote_wal has no slot for its background worker"),
-				 errdetail("Sequences log at most 32 values ahead, and deadlocks through pinned pages are not broken."),
-				 errhint("Increase \"max_worker_processes\".")));
 }

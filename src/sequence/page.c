@@ -218,6 +218,8 @@ previous_record_covers(const LockedSequence *seq, const Draw *draw)
 static XLogRecPtr
 cover_page(Relation rel, const Draw *draw)
 {
+	/* The last record that one of our draws needed before it was flushed */
+	static XLogRecPtr outrun_lsn;
 	LockedSequence seq;
 	bool renewed = false;
 	XLogRecPtr covering;
@@ -230,13 +232,17 @@ cover_page(Relation rel, const Draw *draw)
 		if (renewed)
 		{
 			TimestampTz now = GetCurrentTimestamp();
+			const Window *last = slot_applies(&seq) ? &seq.slot->window : NULL;
+			bool outrun = last_record_is_ours(&seq) && (seq.lsn == outrun_lsn || XLogNeedsFlush(seq.lsn));
 
-			write_record(&seq, (Window){now, choose_window(&seq, draw, now)});
+			write_record(&seq, window_begin(last, choose_window(&seq, draw, now), outrun, now));
 		}
 	}
 	covering = previous_record_covers(&seq, draw) ? seq.slot->previous_lsn : seq.lsn;
 	UnlockReleaseBuffer(seq.buffer);
 
+	if (!renewed && covering == seq.lsn && XLogNeedsFlush(covering))
+		outrun_lsn = covering;
 	if (renewed && covering != seq.lsn)
 		flush_soon(seq.lsn);
 	return covering;

@@ -19,12 +19,12 @@
 #include "catalog/pg_class.h"
 #include "catalog/pg_database.h"
 #include "catalog/storage.h"
-#include "commands/dbcommands.h"
 #include "fmgr.h"
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
 
 #include "compat.h"
+#include "sequence/database.h"
 #include "sequence/locks.h"
 #include "sequence/old_files.h"
 #include "sequence/page.h"
@@ -198,10 +198,7 @@ sync_before_utility(const Node *statement)
 		touched_note_writer();
 	if (IsA(statement, SecLabelStmt))
 		label_before_statement((const SecLabelStmt *) statement);
-
-	/* It may move the files, and the list of wide windows would lose them. */
-	if (IsA(statement, AlterDatabaseStmt) && !RecoveryInProgress())
-		wide_end_in_database(get_database_oid(((const AlterDatabaseStmt *) statement)->dbname, true));
+	database_before_utility(statement);
 }
 
 /* COPY fills identity columns without a plan.  From 17 on, a partition's are its root's. */
@@ -243,8 +240,8 @@ sync_end_statement(bool all_done)
 void
 sync_object_access(ObjectAccessType access, Oid classId, Oid objectId, int subId)
 {
-	if (access == OAT_POST_CREATE && classId == DatabaseRelationId)
-		wide_end_in_template();
+	if (classId == DatabaseRelationId)
+		database_object_access(access, objectId);
 
 	/* Its label goes with the sequence, so that must be read now. */
 	if (access == OAT_DROP && classId == RelationRelationId && subId == 0 &&

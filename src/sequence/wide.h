@@ -15,8 +15,12 @@
 extern void wide_init(void);
 extern bool wide_enlist(const RelFileLocator *locator, TimestampTz now);
 extern void wide_end_dropped_files(void);
-extern void wide_end_in_database(Oid database);
-extern void wide_end_in_template(void);
+
+/* For the statements that copy a database */
+extern void wide_try_end_in_database(Oid database);
+extern void wide_end_in_template(Oid database);
+extern void wide_end_template_file(const RelFileLocator *locator);
+extern void wide_follow_move(Oid database, Oid old_tablespace, Oid new_tablespace);
 
 /* For the worker */
 extern void wide_worker_starts(void);

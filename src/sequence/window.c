@@ -22,6 +22,10 @@
 /* One that lasts longer than this was too large. */
 #define QUIET_USECS (2 * USECS_PER_SEC)
 
+/* So many outrun windows are followed by at most so many that are renewed at their end. */
+#define OUTRUNS_BEFORE_LATE 32
+#define LATE_WINDOWS 255
+
 /* How many more values the sequence can give before it ends or cycles */
 static uint64
 values_left(const FormData_pg_sequence *params, int64 last_value)
@@ -63,7 +67,7 @@ window_is_due(const Window *window, const FormData_pg_sequence *params,
 	 * wait.  The second half is what they draw while our record is on its way.
 	 */
 	return log_cnt < window->size &&
-		   log_cnt < Max(params->seqcache, window->size / 2) &&
+		   log_cnt < Max(params->seqcache, window->late_left > 0 ? 0 : window->size / 2) &&
 		   log_cnt < largest_window(params, last_value, log_ahead);
 }
 
@@ -86,4 +90,45 @@ window_next(const Window *window, const FormData_pg_sequence *params,
 			size = size * USECS_PER_SEC / age;
 	}
 	return (int32) Min(Max(size, BASE_WINDOW), largest);
+}
+
+/*
+ * Return the window of this size that replaces "last", which is NULL if there was
+ * none.  "outrun" says that draws needed the last window's record before it was flushed.
+ *
+ * Renewing at the half hides the flush from the draws, but gives each flush only half
+ * a window.  If draws keep outrunning the flush of a window that cannot grow, they
+ * wait anyway, and a whole window for each flush may be faster.  So we try renewing at
+ * the end, and go on with it while a whole window takes less time than two halves did.
+ * One slow window may be chance, so it only shortens the trial.
+ */
+Window
+window_begin(const Window *last, int32 size, bool outrun, TimestampTz now)
+{
+	Window window = {.logged_at = now, .size = size};
+	int64 age;
+
+	if (last == NULL || last->size != size)
+		return window;
+
+	age = Max(now - last->logged_at, 0);
+	if (age >= HOT_USECS)
+		return window;
+
+	if (last->late_left > 0)
+	{
+		window.half_usecs = last->half_usecs;
+		window.late_left = age / 2 < last->half_usecs ? last->late_left - 1 : last->late_left / 4;
+		return window;
+	}
+
+	/* A moving average */
+	window.half_usecs = (uint16) Min((3 * (int64) last->half_usecs + age) / 4, PG_UINT16_MAX);
+	if (!outrun)
+		window.outruns = Max(last->outruns - 1, 0);
+	else if (last->outruns < OUTRUNS_BEFORE_LATE)
+		window.outruns = last->outruns + 1;
+	else
+		window.late_left = LATE_WINDOWS;
+	return window;
 }

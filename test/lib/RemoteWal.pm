@@ -146,7 +146,7 @@ sub pause_process
 sub pause_worker
 {
 	my ($node) = @_;
-	push @{ $node->{paused} }, pause_process($node, $WORKER, 'Activity');
+	push @{ $node->{paused} }, pause_process($node, $WORKER, 'Extension');
 	return;
 }
 

@@ -77,7 +77,7 @@ sub advisory
 		"INSERT INTO T VALUES (1) RETURNING pg_advisory_xact_lock($key)");
 }
 
-my $paused = pause_process($node, $WORKER, 'Activity');
+my $paused = pause_process($node, $WORKER, 'Extension');
 my $cast = block_vacuum(block_writer(new_cast(), @duplicate));
 $cast->{holder}->run(q{SET lock_timeout = '1s'});
 is( outcome(close_cycle($cast), @all),

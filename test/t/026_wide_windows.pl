@@ -6,7 +6,7 @@ use warnings FATAL => 'all';
 use PostgreSQL::Test::Utils;
 use RemoteWal qw(
   new_primary new_standby sql wait_until wait_for_sql catch_up crash pause_worker
-  $WORKER
+  major_version $WORKER
 );
 use RemoteWal::Sequences qw(sql_in_mode promote);
 use Test::More;
@@ -20,7 +20,7 @@ sub worker_of
 {
 	my ($node) = @_;
 	return sql($node,
-		"SELECT pid FROM pg_stat_activity WHERE $WORKER AND wait_event_type = 'Activity'");
+		"SELECT pid FROM pg_stat_activity WHERE $WORKER AND wait_event_type = 'Extension'");
 }
 
 sub drawing
@@ -48,6 +48,9 @@ sub gap_on_standby
 wait_until('the worker sleeps', sub { worker_of($primary) });
 is(sql($primary, "SELECT datid IS NULL FROM pg_stat_activity WHERE $WORKER"),
 	't', 'the worker has no database');
+is( sql($primary, "SELECT wait_event, state IS NULL FROM pg_stat_activity WHERE $WORKER"),
+	(major_version($primary) >= 17 ? 'RemoteWalWorkerMain' : 'Extension') . '|t',
+	'the server knows its wait event, and it is not active as a waiting draw is');
 is(worker_of($standby), q{}, 'a standby runs none');
 
 # The end of a burst
@@ -145,9 +148,10 @@ $primary->append_conf('postgresql.conf', 'max_worker_processes = 1');
 $primary->start;
 like(
 	slurp_file($primary->logfile),
-	qr/WARNING:  remote_wal has no slot for its background worker/,
-	'a server without a free slot warns');
-unlike(slurp_file($standby->logfile), qr/no slot/, 'control: one with a slot does not');
+	qr/too many background workers/,
+	'a server without a free slot says so');
+unlike(slurp_file($primary->logfile), qr/WARNING/, 'and the library adds no warning');
+is(sql($primary, 'SELECT worker_pid IS NULL FROM remote_wal.status'), 't', 'it has no worker');
 cmp_ok(burst($primary, 'narrow'), '<=', 32, 'its windows stay at 32');
 crash($primary);
 $primary->start;

@@ -76,4 +76,14 @@ kill 'CONT', $wal_writer;
 is(sql($node, 'SELECT sequence_records, sequence_waits FROM remote_wal.stats'),
 	'5|0', 'steady drawing renews its window and waits for nothing');
 
+# commit_delay stands in for a slow disk.  Renewing at the half gives a record for 17 values.
+$node->append_conf('postgresql.conf', "fsync = on\ncommit_delay = 20000\ncommit_siblings = 0");
+$node->restart;
+sql($node, q{
+	SELECT remote_wal.stats_reset();
+	SET remote_wal.sequence_sync = immediate;} . draws(4000));
+my $per_record = sql($node, 'SELECT 4000 / sequence_records FROM remote_wal.stats');
+cmp_ok($per_record, '>', 20, 'draws that outrun the disk get more than half a window a flush');
+note "$per_record values for each record";
+
 done_testing();

@@ -82,7 +82,7 @@ is(committed('s'), '1 2', 'and is released when one is enough');
 start_job('s');
 name_standbys('ANY 2 (standby, absent)');
 is(release_job(), 'waits', 'a running job waits when a second standby is asked for');
-push @paused, pause_process($primary, $WORKER, 'Activity');
+push @paused, pause_process($primary, $WORKER, 'Extension');
 name_standbys(q{});
 is(committed('s'), '1 2 3', 'clearing the names releases it without our worker too');
 kill 'CONT', splice @paused;
