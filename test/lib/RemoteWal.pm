@@ -122,10 +122,11 @@ sub catch_up
 }
 
 # Stop the process that a condition on pg_stat_activity picks, and return its pid.
-# Stopped anywhere but in its nap, the given wait event or type, it could hold a lock.
+# Stopped anywhere but in its nap, one of the given wait events or types, it could hold a lock.
 sub pause_process
 {
-	my ($node, $condition, $nap) = @_;
+	my ($node, $condition, @naps) = @_;
+	my $naps = join q{,}, @naps;
 	my $process = "FROM pg_stat_activity WHERE $condition";
 	my $pid;
 
@@ -135,18 +136,19 @@ sub pause_process
 			$pid = sql($node, "SELECT pid $process") or return 0;
 			kill 'STOP', $pid;
 			return 1
-			  if sql($node, "SELECT '$nap' IN (wait_event, wait_event_type) $process") eq 't';
+			  if sql($node, "SELECT '{$naps}' && ARRAY[wait_event, wait_event_type] $process") eq
+			  't';
 			kill 'CONT', $pid;
 			return 0;
 		});
 	return $pid;
 }
 
-# Follow this with crash().
+# Follow this with crash().  The worker of 0.2.0 naps in the type Activity.
 sub pause_worker
 {
 	my ($node) = @_;
-	push @{ $node->{paused} }, pause_process($node, $WORKER, 'Extension');
+	push @{ $node->{paused} }, pause_process($node, $WORKER, 'Extension', 'Activity');
 	return;
 }
 
