@@ -34,6 +34,16 @@ include $(PGXS)
 
 $(OBJS): $(call in_source,src/*.h src/*/*.h) | object-folders
 
+# The TAP tests load test-only C, which must not be installed in a real server.  So they run on a
+# private copy of the server and of the extension that is installed in it.
+ifeq ($(enable_tap_tests),yes)
+installcheck: installcheck-tap
+endif
+
+.PHONY: installcheck-tap
+installcheck-tap:
+	@env PG_CONFIG='$(PG_CONFIG)' INSTALLED_CONFIG='$(bindir)/pg_config' $(source_dir)/test/run $@
+
 .PHONY: object-folders
 object-folders:
 	@$(MKDIR_P) $(sort $(dir $(OBJS)))

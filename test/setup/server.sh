@@ -16,13 +16,37 @@ create_conda_prefix() {
 		-e "s|^CPPFLAGS = |&-I$prefix/compat |" "$prefix/lib/pgxs/src/Makefile.global"
 }
 
-# The server finds its files relative to its binary, so keep the full paths.
+# copy_server STAGE PG_CONFIG [SOURCE_CONFIG]: the server finds its files relative to its binary,
+# so the copy keeps the full paths.  SOURCE_CONFIG names a moved installation to take the files from.
 copy_server() {
-	local stage=$1 config=$2 folder
-	for folder in $("$config" --bindir --pkglibdir --sharedir); do
-		mkdir -p "$stage$folder"
-		cp -R -P "$folder/." "$stage$folder"
+	local stage=$1 config=$2 source=${3:-$2} option folder
+	for option in --bindir --pkglibdir --sharedir; do
+		folder=$stage$("$config" "$option")
+		mkdir -p "$folder"
+		cp -R -P "$("$source" "$option")/." "$folder"
 	done
+}
+
+# copy_tree FOLDER [COMMIT]: copies the working tree, or a commit.
+copy_tree() {
+	mkdir "$1"
+	if [ -n "${2:-}" ]; then
+		git -C "$source_dir" archive "$2"
+	else
+		tar -C "$source_dir" --exclude='*.o' --exclude='*.so' -cf - \
+			Makefile META.json remote_wal.control README.md CHANGELOG.md debian docs expected sql src test
+	fi | tar -C "$1" --no-same-owner --no-same-permissions -xf -
+}
+
+# copy_installation NAME PG_CONFIG SOURCE_CONFIG: like install_server, but keeps the extension that
+# is installed in the server, and builds none.
+copy_installation() {
+	local stage=$work/$1-server
+	pg_config=$2
+	copy_server "$stage" "$2" "$3"
+	copy_tree "$work/$1"
+	bindir=$stage$("$pg_config" --bindir)
+	make_args=(PG_CONFIG="$pg_config" DESTDIR="$stage" with_llvm=no)
 }
 
 # install_server NAME PG_CONFIG [COMMIT]: builds the working tree, or a commit, in $work/NAME.
@@ -45,13 +69,7 @@ install_server() {
 	make_args=(PG_CONFIG="$pg_config" DESTDIR="$stage" COPT=-Werror with_llvm=no)
 
 	echo "remote_wal: building ${3:-the working tree} for a private copy of $("$pg_config" --version)"
-	mkdir "$tree"
-	if [ -n "${3:-}" ]; then
-		git -C "$source_dir" archive "$3"
-	else
-		tar -C "$source_dir" --exclude='*.o' --exclude='*.so' -cf - \
-			Makefile META.json remote_wal.control README.md CHANGELOG.md debian docs expected sql src test
-	fi | tar -C "$tree" --no-same-owner --no-same-permissions -xf -
+	copy_tree "$tree" "${3:-}"
 	make -s -j "$(getconf _NPROCESSORS_ONLN)" -C "$tree" "${make_args[@]}" install
 }
 

@@ -28,7 +28,7 @@ sub show_file
 
 sub run_installcheck
 {
-	open my $make, q{-|}, 'make', '-s', @make_args, 'installcheck'
+	open my $make, q{-|}, 'make', '-s', @make_args, 'enable_tap_tests=no', 'installcheck'
 	  or die "could not run make: $!";
 	my @results = grep { /^test \S+ +\.\.\. |^(?:not )?ok \d/ } <$make>;
 	my $succeeded = close $make;
@@ -59,7 +59,12 @@ sub collect_skips
 sub run_tap
 {
 	my @files = @_;
-	my $harness = TAP::Harness->new({ jobs => 2, timer => 1, comments => !$whole_suite });
+	my $harness = TAP::Harness->new(
+		{
+			jobs => $ENV{JOBS} // 2,
+			timer => 1,
+			comments => $goal =~ /^(?:torture|test-ha|test-packages)$/ ? 1 : 0
+		});
 
 	$harness->callback(made_parser => \&collect_skips);
 	my $results = eval { $harness->runtests(@files) };
@@ -88,6 +93,7 @@ sub run_tap
 
 my %files = (
 	'test' => 'test/t/*.pl',
+	'installcheck-tap' => 'test/t/*.pl',
 	'coverage' => 'test/t/*.pl',
 	'test-core' => 'test/{core,t}/*.pl',
 	'torture' => 'test/t/*_torture.pl',
