@@ -16,13 +16,13 @@
 #include "tcop/pquery.h"
 #include "tcop/utility.h"
 
+#include "command/announce.h"
 #include "common/schema.h"
+#include "common/statement_stack.h"
 #include "compat.h"
+#include "sequence/detect.h"
 #include "sequence/sync.h"
-#include "sequence/touched.h"
 #include "sidecar/batch.h"
-#include "sidecar/command.h"
-#include "sidecar/position.h"
 #include "statement.h"
 #include "transaction.h"
 

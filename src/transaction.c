@@ -19,15 +19,15 @@
 #include "foreign/foreign.h"
 #include "utils/memutils.h"
 
-#include "sequence/locks.h"
+#include "command/announce.h"
+#include "common/held_locks.h"
+#include "sequence/detect.h"
+#include "sequence/fmgr_wrappers.h"
 #include "sequence/policy.h"
 #include "sequence/sync.h"
-#include "sequence/touched.h"
-#include "sequence/wrapper.h"
 #include "sidecar/batch.h"
-#include "sidecar/command.h"
-#include "sidecar/level.h"
 #include "transaction.h"
+#include "wal/settings.h"
 
 static int registrations;
 static bool pre_commit_done;

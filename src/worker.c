@@ -19,11 +19,11 @@
 #include "storage/sinval.h"
 #include "utils/guc.h"
 
-#include "common/wakeup.h"
+#include "common/worker_latch.h"
 #include "compat.h"
 #include "sequence/flush.h"
 #include "sequence/standbys.h"
-#include "sequence/wide.h"
+#include "sequence/window_expiry.h"
 #include "sidecar/deadlock.h"
 #include "worker.h"
 

@@ -9,7 +9,7 @@
 #define REMOTE_WAL_INSPECT_LISTING_H
 
 #include "compat.h"
-#include "sidecar/command_record.h"
+#include "wal/command_record.h"
 
 extern Oid listing_relation(const RelFileLocator *locator);
 extern void listing_check(const XLogReaderState *record, const char *error);

@@ -19,7 +19,7 @@
 #include "common/result.h"
 #include "compat.h"
 #include "inspect/reader.h"
-#include "sidecar/record.h"
+#include "wal/sidecar_record.h"
 
 #define MODEL_BYTES 4
 #define DECIMALS 3

@@ -23,7 +23,7 @@
 #include "compat.h"
 #include "inspect/listing.h"
 #include "inspect/reader.h"
-#include "sidecar/record.h"
+#include "wal/sidecar_record.h"
 
 enum
 {

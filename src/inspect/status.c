@@ -15,10 +15,10 @@
 #include "utils/pg_lsn.h"
 
 #include "common/result.h"
-#include "common/wakeup.h"
+#include "common/worker_latch.h"
 #include "compat.h"
-#include "sidecar/horizon.h"
-#include "sidecar/record.h"
+#include "wal/sidecar_record.h"
+#include "wal/writers.h"
 
 enum
 {

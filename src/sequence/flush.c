@@ -15,7 +15,7 @@
 #include "port/atomics.h"
 
 #include "common/shmem.h"
-#include "common/wakeup.h"
+#include "common/worker_latch.h"
 #include "sequence/flush.h"
 
 static pg_atomic_uint64 *wanted;

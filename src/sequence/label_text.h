@@ -8,7 +8,7 @@
 #ifndef REMOTE_WAL_SEQUENCE_LABEL_TEXT_H
 #define REMOTE_WAL_SEQUENCE_LABEL_TEXT_H
 
-#include "sequence/mode.h"
+#include "sequence/settings.h"
 
 #define NO_LOG_AHEAD_LIMIT (-1)
 

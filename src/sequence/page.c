@@ -43,8 +43,8 @@
 #include "sequence/flush.h"
 #include "sequence/page.h"
 #include "sequence/tuple.h"
-#include "sequence/wide.h"
 #include "sequence/window.h"
+#include "sequence/window_expiry.h"
 
 typedef struct BufferSlot
 {

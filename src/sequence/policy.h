@@ -9,7 +9,7 @@
 #define REMOTE_WAL_SEQUENCE_POLICY_H
 
 #include "sequence/label.h"
-#include "sequence/mode.h"
+#include "sequence/settings.h"
 
 /* Might any sequence have to be made durable?  This reads no catalog. */
 static inline bool

@@ -23,17 +23,17 @@
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
 
+#include "common/held_locks.h"
 #include "compat.h"
-#include "sequence/database.h"
-#include "sequence/locks.h"
+#include "sequence/database_copy.h"
+#include "sequence/detect.h"
+#include "sequence/identity_plan.h"
 #include "sequence/old_files.h"
 #include "sequence/page.h"
 #include "sequence/policy.h"
-#include "sequence/redirect.h"
+#include "sequence/standby_wait.h"
 #include "sequence/sync.h"
-#include "sequence/touched.h"
-#include "sequence/wait.h"
-#include "sequence/wide.h"
+#include "sequence/window_expiry.h"
 
 /* Our pre-commit work is done, and other libraries' may still draw. */
 static bool committing;

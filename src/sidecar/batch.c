@@ -25,12 +25,12 @@
 #include "storage/bufmgr.h"
 #include "utils/memutils.h"
 
+#include "common/statement_stack.h"
 #include "sidecar/batch.h"
 #include "sidecar/budget.h"
-#include "sidecar/level.h"
+#include "sidecar/copy_stall.h"
 #include "sidecar/pins.h"
-#include "sidecar/position.h"
-#include "sidecar/stall.h"
+#include "wal/settings.h"
 
 #define BUCKETS 256
 

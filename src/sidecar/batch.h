@@ -13,7 +13,7 @@
 #include "utils/rel.h"
 
 #include "compat.h"
-#include "sidecar/emit.h"
+#include "sidecar/write.h"
 
 #define CHANGES_PER_PAGE 120
 

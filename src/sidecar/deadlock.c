@@ -29,7 +29,7 @@
 #include "utils/timestamp.h"
 
 #include "common/stats.h"
-#include "common/wakeup.h"
+#include "common/worker_latch.h"
 #include "compat.h"
 #include "sidecar/deadlock.h"
 #include "sidecar/pins.h"

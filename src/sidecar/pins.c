@@ -23,7 +23,7 @@
 #include "utils/resowner.h"
 
 #include "common/shmem.h"
-#include "common/wakeup.h"
+#include "common/worker_latch.h"
 #include "compat.h"
 #include "sidecar/budget.h"
 #include "sidecar/pins.h"

@@ -12,7 +12,7 @@
 #include "utils/snapmgr.h"
 
 #include "sidecar/batch.h"
-#include "sidecar/tuple.h"
+#include "wal/tuple_cid.h"
 
 extern void row_wait_uncaptured(Relation rel, ItemPointer tid);
 extern void row_wait_newer_versions(Relation rel, ItemPointer tid);

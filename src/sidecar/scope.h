@@ -10,9 +10,9 @@
 
 #include "catalog/catalog.h"
 
+#include "common/statement_stack.h"
 #include "sidecar/batch.h"
-#include "sidecar/level.h"
-#include "sidecar/position.h"
+#include "wal/settings.h"
 
 extern bool scope_is_plain_apply(Relation rel, SidecarOp op);
 

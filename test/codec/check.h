@@ -8,7 +8,7 @@
 #ifndef REMOTE_WAL_CODEC_CHECK_H
 #define REMOTE_WAL_CODEC_CHECK_H
 
-#include "sidecar/command_record.h"
+#include "wal/command_record.h"
 
 extern uint8 check_round_trip(FullTransactionId top_xid, TransactionId record_xid,
 							  const SidecarRun *runs, int nruns);

@@ -16,7 +16,7 @@
 #include "utils/array.h"
 #include "utils/pg_lsn.h"
 
-#include "sidecar/record.h"
+#include "wal/sidecar_record.h"
 
 PG_FUNCTION_INFO_V1(forge_sidecar);
 

@@ -1,0 +1,187 @@
+/*-------------------------------------------------------------------------
+ *
+ * announce.c
+ *	  Announcing the command that the next row changes belong to.
+ *
+ * The invariant: a change belongs to the last command record before it that has the
+ * same XID.  A trigger's changes come between those of its statement, so a command
+ * can be announced many times.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "access/xloginsert.h"
+#include "executor/instrument.h"
+#include "miscadmin.h"
+#include "replication/logicalworker.h"
+#include "replication/origin.h"
+#include "utils/memutils.h"
+
+#include "command/announce.h"
+#include "common/stats.h"
+#include "compat.h"
+#include "sidecar/scope.h"
+#include "sidecar/write.h"
+#include "wal/command_record.h"
+
+#include QUERY_ID_HEADER
+
+/* The last record of this transaction */
+typedef struct Announced
+{
+	TransactionId xid; /* invalid if the next change needs a record in any case */
+	CommandId command_id;
+	uint32 statement;
+	bool applied; /* for changes that an apply worker makes itself */
+	Attribution attribution;
+} Announced;
+
+static Announced last;
+
+static void
+insert_record(const CommandRecord *command)
+{
+	uint64 wal_bytes_before = pgWalUsage.wal_bytes;
+	uint8 payload[COMMAND_MAX_PAYLOAD];
+	uint8 opcode;
+	int length = command_encode(command, payload, &opcode);
+
+	if (mode_of_transaction()->dry_run)
+	{
+		int origin = replorigin_session_origin != InvalidRepOriginId ? 1 + sizeof(RepOriginId) : 0;
+
+		emit_count_unwritten(origin + SizeOfXLogRecordDataHeaderShort + length);
+		return;
+	}
+
+	XLogBeginInsert();
+	XLogRegisterData((char *) payload, length);
+	XLogSetRecordFlags(XLOG_INCLUDE_ORIGIN);
+	horizon_advance(XLogInsert(REMOTE_WAL_RMGR_ID, opcode));
+
+	stats_add(STATS_COMMAND_RECORDS, 1);
+	stats_add(STATS_COMMAND_BYTES, MAXALIGN64(pgWalUsage.wal_bytes - wal_bytes_before));
+}
+
+static void
+announce(CommandId cid)
+{
+	TransactionId xid = GetCurrentTransactionId();
+	Attribution attribution = position_attribution();
+	CommandRecord command = {
+		.top_xid = GetTopFullTransactionId(),
+		.subxact = xid - GetTopTransactionId(),
+		.database = MyDatabaseId,
+		.command_id = cid,
+		.statement = last.statement + (last.statement == 0 || attribution.outermost != last.attribution.outermost),
+		.depth = attribution.depth,
+		.query_id = attribution.query_id,
+	};
+
+	Assert(mode_of_transaction()->log_commands);
+	insert_record(&command);
+	last = (Announced){
+		.xid = xid,
+		.command_id = cid,
+		.statement = command.statement,
+		.applied = !in_statement() && IsLogicalWorker(),
+		.attribution = attribution,
+	};
+}
+
+static bool
+is_announced(CommandId cid)
+{
+	Attribution now;
+
+	if (!TransactionIdIsValid(last.xid) || last.xid != GetCurrentTransactionIdIfAny())
+		return false;
+
+	/* An apply worker makes each row a command, which says nothing of the publisher's. */
+	if (last.applied)
+		return !in_statement();
+
+	/* Two statements can share a command id: a SQL function's last leaves it to the next. */
+	now = position_attribution();
+	return last.command_id == cid && last.attribution.outermost == now.outermost &&
+		   last.attribution.depth == now.depth && last.attribution.query_id == now.query_id;
+}
+
+void
+command_announce(Relation rel, CommandId cid)
+{
+	if (!is_announced(cid) && is_logged_table(rel))
+		announce(cid);
+}
+
+/* A partitioned table's TRUNCATE is logged even if its partitions are not. */
+static bool
+truncate_is_logged(Relation rel)
+{
+	return is_logged_table(rel) || (rel->rd_rel->relispartition && !RelationUsesLocalBuffers(rel));
+}
+
+/* The relation is about to be emptied or to get a new file, which other statements do too. */
+void
+command_before_truncate(Relation rel)
+{
+	Frame *frame = position.frame;
+
+	if (frame == NULL)
+	{
+		if (IsLogicalWorker())
+			command_before_change(rel, GetCurrentCommandId(false));
+	}
+	else if (frame->utility == T_TruncateStmt && !frame->truncates &&
+			 truncate_is_logged(rel) && mode_of_transaction()->log_commands)
+	{
+		announce(GetCurrentCommandId(false));
+		frame->truncates = true;
+
+		/* It need not use up its command id. */
+		last.xid = InvalidTransactionId;
+	}
+}
+
+/*
+ * Return the id that parse analysis gave this utility statement, or 0 if none is needed.
+ *
+ * The caller's memory can last through many calls, as that of a SQL function does, so
+ * the id is computed in a context of its own.
+ */
+uint64
+command_find_query_id(const PlannedStmt *statement, const char *source_text)
+{
+	Query *query;
+	bool wanted = level_is_fixed() ? mode_of_transaction()->log_commands : horizon_mode().log_commands;
+	MemoryContext scratch;
+	MemoryContext caller;
+	uint64 query_id;
+
+	if (!wanted || !IsQueryIdEnabled())
+		return 0;
+
+	scratch = AllocSetContextCreate(CurrentMemoryContext, "remote_wal query id", ALLOCSET_DEFAULT_SIZES);
+	caller = MemoryContextSwitchTo(scratch);
+
+	query = makeNode(Query);
+	query->commandType = CMD_UTILITY;
+	query->utilityStmt = statement->utilityStmt;
+	query->stmt_location = statement->stmt_location;
+	query->stmt_len = statement->stmt_len;
+	JumbleQueryWithText(query, source_text);
+	query_id = query->queryId;
+
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(scratch);
+	return query_id;
+}
+
+void
+command_end_transaction(void)
+{
+	last.xid = InvalidTransactionId;
+	last.statement = 0;
+}

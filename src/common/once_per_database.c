@@ -1,0 +1,61 @@
+/*-------------------------------------------------------------------------
+ *
+ * once_per_database.c
+ *	  Doing something once for each database.
+ *
+ * Once for each connection would flood the log of a server with short ones.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "port/atomics.h"
+
+#include "common/once_per_database.h"
+#include "common/shmem.h"
+
+#define MAX_DATABASES 1024
+
+/* OIDs, in the order of their first call */
+static pg_atomic_uint32 *databases;
+
+/* True for the first call in this database since the server started */
+bool
+once_claim_database(void)
+{
+	static bool asked;
+
+	for (int i = 0; i < MAX_DATABASES && !asked; i++)
+	{
+		uint32 found = InvalidOid;
+
+		if (pg_atomic_compare_exchange_u32(&databases[i], &found, MyDatabaseId))
+			return asked = true;
+		asked = found == MyDatabaseId;
+	}
+	asked = true;
+	return false;
+}
+
+static Size
+once_size(void)
+{
+	return MAX_DATABASES * sizeof(pg_atomic_uint32);
+}
+
+static void
+once_attach(void *memory, bool found)
+{
+	databases = memory;
+	for (int i = 0; i < MAX_DATABASES && !found; i++)
+		pg_atomic_init_u32(&databases[i], InvalidOid);
+}
+
+void
+once_init(void)
+{
+	static ShmemArea area = {"remote_wal databases", once_size, once_attach};
+
+	shmem_register(&area);
+}

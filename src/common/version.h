@@ -1,0 +1,23 @@
+/*-------------------------------------------------------------------------
+ *
+ * version.h
+ *	  Which version of the extension this database has.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef REMOTE_WAL_COMMON_VERSION_H
+#define REMOTE_WAL_COMMON_VERSION_H
+
+/* In the order of their release */
+typedef enum ExtensionVersion
+{
+	EXTENSION_ABSENT,
+	EXTENSION_0_1_0,
+	EXTENSION_UNCOMMITTED, /* a later version that this transaction installed */
+	EXTENSION_0_2_0,	   /* or later */
+} ExtensionVersion;
+
+extern void extension_init(void);
+extern ExtensionVersion extension_version(void);
+
+#endif

@@ -1,0 +1,373 @@
+/*-------------------------------------------------------------------------
+ *
+ * heap.c
+ *	  Wrappers around the heap's callbacks, which learn what changed.
+ *
+ * No supported hook sees the TIDs of COPY, row locks or logical apply, and a table
+ * access method of our own would make users' tables depend on the extension.  So
+ * we replace the callbacks in the heap's own TableAmRoutine.
+ *
+ * The heap unpins a page before it returns to us, and in that gap the page can be
+ * rebuilt from WAL that has no sidecar yet.  An old tuple's page is therefore
+ * pinned before the call.  A new tuple's page is not known until after it, but its
+ * command id is, and we write that onto the tuple again.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/tableam.h"
+#include "access/xact.h"
+#include "access/xlog.h"
+#include "storage/bufmgr.h"
+
+#include "command/announce.h"
+#include "common/overwrite.h"
+#include "compat.h"
+#include "heap.h"
+#include "sidecar/batch.h"
+#include "sidecar/pins.h"
+#include "sidecar/row_wait.h"
+#include "sidecar/scope.h"
+#include "wal/settings.h"
+#include "wal/tuple_cid.h"
+
+/* The callbacks as we found them */
+static TableAmRoutine heap;
+
+static BatchPage *
+find_or_pin(Relation rel, BlockNumber block, bool for_new_tuples)
+{
+	BatchPage *page = batch_size() > 0 ? batch_find(rel, block, for_new_tuples) : NULL;
+
+	return page ? page : batch_pin(rel, block, for_new_tuples);
+}
+
+/*
+ * Give new tuples their command id again.  Like a hint, this needs no WAL of its
+ * own: the sidecar follows, if anybody can tell the difference.
+ */
+static void
+restore_cmin(Buffer buffer, OffsetNumber offset, int count, CommandId cid)
+{
+	Page page = BufferGetPage(buffer);
+
+	LockBuffer(buffer, BUFFER_LOCK_EXCLUSIVE);
+	for (int i = offset; i < offset + count; i++)
+		tuple_set_cid(own_tuple(page, i), cid, false);
+	LockBuffer(buffer, BUFFER_LOCK_UNLOCK);
+}
+
+static pg_noinline BatchPage *
+page_of_new_tuple(Relation rel, ItemPointer tid, CommandId cid)
+{
+	BatchPage *page = batch_find(rel, ItemPointerGetBlockNumber(tid), true);
+
+	/* A page that we had pinned all along cannot have been rebuilt. */
+	if (page == NULL)
+	{
+		page = batch_pin(rel, ItemPointerGetBlockNumber(tid), true);
+		restore_cmin(batch_page_buffer(page), ItemPointerGetOffsetNumber(tid), 1, cid);
+	}
+	return page;
+}
+
+static pg_attribute_always_inline void
+note_new_tuple(Relation rel, ItemPointer tid, SidecarOp op, CommandId cid)
+{
+	BatchPage *page = batch_recent(rel, ItemPointerGetBlockNumber(tid), true);
+
+	if (unlikely(page == NULL))
+		page = page_of_new_tuple(rel, tid, cid);
+	batch_note(page, op, cid, ItemPointerGetOffsetNumber(tid), 1);
+}
+
+static void
+capture_insert(Relation rel, TupleTableSlot *slot, CommandId cid, int options,
+			   struct BulkInsertStateData *bistate)
+{
+	/* Table synchronization is one command for all its rows. */
+	bool captured = bistate ? is_command_captured(rel, cid) : is_change_captured(rel, SIDECAR_INSERT, cid);
+
+	if (bistate)
+		position_note_bulk_insert();
+	command_before_change(rel, cid);
+	heap.tuple_insert(rel, slot, cid, options, bistate);
+	if (captured)
+	{
+		note_new_tuple(rel, &slot->tts_tid, SIDECAR_INSERT, cid);
+		batch_settle();
+	}
+}
+
+static void
+capture_multi_insert(Relation rel, TupleTableSlot **slots, int nslots, CommandId cid,
+					 int options, struct BulkInsertStateData *bistate)
+{
+	bool captured = is_command_captured(rel, cid);
+	int count;
+
+	position_note_bulk_insert();
+	if (nslots > 0)
+		command_before_change(rel, cid);
+	heap.multi_insert(rel, slots, nslots, cid, options, bistate);
+	if (!captured)
+		return;
+
+	for (int first = 0; first < nslots; first += count)
+	{
+		BlockNumber block = ItemPointerGetBlockNumber(&slots[first]->tts_tid);
+		OffsetNumber offset = ItemPointerGetOffsetNumber(&slots[first]->tts_tid);
+		BatchPage *page = find_or_pin(rel, block, true);
+
+		for (count = 1; first + count < nslots; count++)
+		{
+			ItemPointer tid = &slots[first + count]->tts_tid;
+
+			if (ItemPointerGetOffsetNumber(tid) != offset + count ||
+				ItemPointerGetBlockNumber(tid) != block)
+				break;
+		}
+		restore_cmin(batch_page_buffer(page), offset, count, cid);
+		batch_note(page, SIDECAR_INSERT, cid, offset, count);
+		batch_settle();
+	}
+}
+
+/*
+ * Replay loses the speculative token as well, and no sidecar carries it.  So the
+ * page gets a pin of its own, outside the batch, until the insertion completes.
+ */
+static void
+capture_insert_speculative(Relation rel, TupleTableSlot *slot, CommandId cid, int options,
+						   struct BulkInsertStateData *bistate, uint32 token)
+{
+	bool captured = is_captured(rel);
+	HeapTupleHeader tuple;
+	Buffer buffer;
+
+	command_before_change(rel, cid);
+	heap.tuple_insert_speculative(rel, slot, cid, options, bistate, token);
+	if (!captured)
+		return;
+
+	buffer = pins_keep_speculative(rel, ItemPointerGetBlockNumber(&slot->tts_tid));
+	LockBuffer(buffer, BUFFER_LOCK_EXCLUSIVE);
+	tuple = own_tuple(BufferGetPage(buffer), ItemPointerGetOffsetNumber(&slot->tts_tid));
+	HeapTupleHeaderSetCmin(tuple, cid);
+	HeapTupleHeaderSetSpeculativeToken(tuple, token);
+	LockBuffer(buffer, BUFFER_LOCK_UNLOCK);
+}
+
+static void
+capture_complete_speculative(Relation rel, TupleTableSlot *slot, uint32 token, bool succeeded)
+{
+	OffsetNumber offset = ItemPointerGetOffsetNumber(&slot->tts_tid);
+	BatchPage *page;
+
+	heap.tuple_complete_speculative(rel, slot, token, succeeded);
+	if (!is_captured(rel))
+		return;
+
+	page = find_or_pin(rel, ItemPointerGetBlockNumber(&slot->tts_tid), true);
+	pins_release_speculative(batch_page_buffer(page));
+
+	if (succeeded)
+	{
+		CommandId cid;
+
+		LockBuffer(batch_page_buffer(page), BUFFER_LOCK_SHARE);
+		cid = HeapTupleHeaderGetCmin(own_tuple(BufferGetPage(batch_page_buffer(page)), offset));
+		LockBuffer(batch_page_buffer(page), BUFFER_LOCK_UNLOCK);
+		batch_note(page, SIDECAR_INSERT, cid, offset, 1);
+	}
+	batch_settle();
+}
+
+/* Returns the tuple's page, pinned, or NULL if the relation gets no sidecars. */
+static pg_attribute_always_inline BatchPage *
+before_old_tuple(Relation rel, ItemPointer tid, SidecarOp op, CommandId cid)
+{
+	BlockNumber block = ItemPointerGetBlockNumber(tid);
+	BatchPage *page = batch_recent(rel, block, false);
+
+	command_before_change(rel, cid);
+	if (unlikely(page == NULL))
+	{
+		if (!is_change_captured(rel, op, cid))
+		{
+			row_wait_uncaptured(rel, tid);
+			return NULL;
+		}
+		page = find_or_pin(rel, block, false);
+	}
+	batch_page_set_in_doubt(page, ItemPointerGetOffsetNumber(tid));
+	return page;
+}
+
+static TM_Result
+capture_delete(Relation rel, ItemPointer tid, CommandId cid, Snapshot snapshot,
+			   Snapshot crosscheck, bool wait, TM_FailureData *tmfd, bool changingPart)
+{
+	OffsetNumber offset = ItemPointerGetOffsetNumber(tid);
+	BatchPage *page = before_old_tuple(rel, tid, SIDECAR_DELETE, cid);
+	TM_Result result;
+
+	if (page == NULL)
+		return heap.tuple_delete(rel, tid, cid, snapshot, crosscheck, wait, tmfd, changingPart);
+
+	result = heap.tuple_delete(rel, tid, cid, snapshot, crosscheck, false, tmfd, changingPart);
+	if (unlikely(result == TM_BeingModified && wait))
+	{
+		/* That is also the answer for a row that only we have locked. */
+		row_wait_captured(page, offset);
+		result = heap.tuple_delete(rel, tid, cid, snapshot, crosscheck, true, tmfd, changingPart);
+	}
+
+	batch_page_set_in_doubt(page, InvalidOffsetNumber);
+	if (result == TM_Ok)
+		batch_note(page, SIDECAR_DELETE, cid, offset, 1);
+	batch_settle();
+	return result;
+}
+
+static TM_Result
+capture_update(Relation rel, ItemPointer otid, TupleTableSlot *slot, CommandId cid,
+			   Snapshot snapshot, Snapshot crosscheck, bool wait, TM_FailureData *tmfd,
+			   LockTupleMode *lockmode, TU_UpdateIndexes *update_indexes)
+{
+	/* Callers may pass the slot's own TID, which the heap overwrites. */
+	OffsetNumber offset = ItemPointerGetOffsetNumber(otid);
+	BatchPage *page = before_old_tuple(rel, otid, SIDECAR_UPDATE_OLD, cid);
+	TM_Result result;
+
+	/* heap_update() asserts that it is allowed to wait, so we cannot just try. */
+	if (page)
+		row_wait_captured(page, offset);
+
+	result = heap.tuple_update(rel, otid, slot, cid, snapshot, crosscheck, wait,
+							   tmfd, lockmode, update_indexes);
+	if (page == NULL)
+		return result;
+
+	/* The heap looks at index expressions, but runs none, so the batch is as it was. */
+	Assert(batch_page_is_recent(page, false));
+	batch_page_set_in_doubt(page, InvalidOffsetNumber);
+	if (result == TM_Ok)
+	{
+		batch_note(page, SIDECAR_UPDATE_OLD, cid, offset, 1);
+		note_new_tuple(rel, &slot->tts_tid, SIDECAR_UPDATE_NEW, cid);
+	}
+	batch_settle();
+	return result;
+}
+
+/*
+ * Replaying a row lock erases t_cid.  The slot has had the locked tuple's page
+ * pinned since before the lock was logged, so there is no gap here.
+ */
+static void
+note_lock(Relation rel, TupleTableSlot *slot)
+{
+	Buffer buffer = ((BufferHeapTupleTableSlot *) slot)->buffer;
+	OffsetNumber offset = ItemPointerGetOffsetNumber(&slot->tts_tid);
+	HeapTupleHeader tuple;
+	BatchPage *page;
+	bool being_updated;
+	bool inserted_by_us;
+
+	LockBuffer(buffer, BUFFER_LOCK_SHARE);
+	tuple = own_tuple(BufferGetPage(buffer), offset);
+	being_updated = tuple_has_updater(tuple);
+	inserted_by_us = TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetRawXmin(tuple));
+	LockBuffer(buffer, BUFFER_LOCK_UNLOCK);
+
+	/* Only a tuple's inserter and its updater read t_cid. */
+	if (!being_updated && level_of_transaction() == LEVEL_MINIMAL &&
+		(!inserted_by_us || (!in_statement() && scope_is_plain_apply(rel, SIDECAR_LOCK))))
+		return;
+
+	page = find_or_pin(rel, BufferGetBlockNumber(buffer), false);
+	batch_note(page, SIDECAR_LOCK, InvalidCommandId, offset, 1);
+
+	/* The updater needs this sidecar even if we abort or drop our batch. */
+	if (being_updated)
+		batch_write(page);
+	batch_settle();
+}
+
+static TM_Result
+capture_lock(Relation rel, ItemPointer tid, Snapshot snapshot, TupleTableSlot *slot,
+			 CommandId cid, LockTupleMode mode, LockWaitPolicy wait_policy, uint8 flags,
+			 TM_FailureData *tmfd)
+{
+	ItemPointerData first_tid = *tid;
+	TM_Result result = TM_WouldBlock;
+	bool captured = is_captured(rel);
+	XLogRecPtr wal_before;
+
+	if (flags & TUPLE_LOCK_FLAG_LOCK_UPDATE_IN_PROGRESS)
+		row_wait_newer_versions(rel, tid);
+
+	wal_before = XactLastRecEnd;
+	if (batch_size() > 0 && wait_policy == LockWaitBlock)
+	{
+		result = heap.tuple_lock(rel, tid, snapshot, slot, cid, mode, LockWaitSkip, flags, tmfd);
+		if (result == TM_WouldBlock)
+		{
+			/* Start over, so that tmfd tells of the whole chain of versions. */
+			*tid = first_tid;
+			batch_flush();
+		}
+	}
+	if (result == TM_WouldBlock)
+		result = heap.tuple_lock(rel, tid, snapshot, slot, cid, mode, wait_policy, flags, tmfd);
+
+	/* A lock that we held already is not logged again, and assigns no XID. */
+	if (captured && result == TM_Ok && XactLastRecEnd != wal_before &&
+		TransactionIdIsValid(GetCurrentTransactionIdIfAny()))
+		note_lock(rel, slot);
+	return result;
+}
+
+/*
+ * Truncating a relation in place drops its buffers in a critical section, where
+ * a pin of ours is a PANIC.  A BEFORE TRUNCATE trigger can have taken one since
+ * the statement began.
+ */
+static void
+capture_truncate(Relation rel)
+{
+	batch_flush();
+	command_before_truncate(rel);
+	heap.relation_nontransactional_truncate(rel);
+}
+
+static void
+capture_new_file(Relation rel, const RelFileLocator *locator, char persistence,
+				 TransactionId *freeze_xid, MultiXactId *min_multi)
+{
+	command_before_truncate(rel);
+	heap.relation_set_new_filelocator(rel, locator, persistence, freeze_xid, min_multi);
+}
+
+/* Returns NULL, or why the callbacks could not be replaced. */
+const char *
+capture_init(void)
+{
+	const TableAmRoutine *routine = GetHeapamTableAmRoutine();
+	TableAmRoutine wrapped = *routine;
+
+	heap = *routine;
+	wrapped.tuple_insert = capture_insert;
+	wrapped.multi_insert = capture_multi_insert;
+	wrapped.tuple_insert_speculative = capture_insert_speculative;
+	wrapped.tuple_complete_speculative = capture_complete_speculative;
+	wrapped.tuple_delete = capture_delete;
+	wrapped.tuple_update = capture_update;
+	wrapped.tuple_lock = capture_lock;
+	wrapped.relation_nontransactional_truncate = capture_truncate;
+	wrapped.relation_set_new_filelocator = capture_new_file;
+
+	return overwrite_constant(routine, &wrapped, sizeof(wrapped));
+}

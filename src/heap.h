@@ -1,0 +1,13 @@
+/*-------------------------------------------------------------------------
+ *
+ * heap.h
+ *	  Wrappers around the heap's callbacks, which learn what changed.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef REMOTE_WAL_HEAP_H
+#define REMOTE_WAL_HEAP_H
+
+extern const char *capture_init(void);
+
+#endif

@@ -1,0 +1,212 @@
+/*-------------------------------------------------------------------------
+ *
+ * database_copy.c
+ *	  Wide windows in a database that is cloned or moved.
+ *
+ * A clone gets each page's log_cnt without the record behind it, so the template's
+ * wide windows are ended first.  The list in wide.c does not have them all: a crash
+ * empties it, and can leave a wide count on a page that a checkpoint wrote.  We
+ * cannot read another database's catalogs, so we look at its files of one block.
+ * Counts of up to 32 are the server's own, and are copied as they are on stock.
+ *
+ * A move to another tablespace gives each file a new name, which the list must learn.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include <sys/stat.h>
+
+#include "access/genam.h"
+#include "access/heapam.h"
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "access/tableam.h"
+#include "access/xlog.h"
+#include "catalog/pg_database.h"
+#include "catalog/pg_tablespace.h"
+#include "commands/dbcommands.h"
+#include "common/relpath.h"
+#include "miscadmin.h"
+#include "storage/fd.h"
+#include "utils/fmgroids.h"
+#include "utils/snapmgr.h"
+
+#include "compat.h"
+#include "sequence/database_copy.h"
+#include "sequence/window_expiry.h"
+
+/* Did the last CREATE DATABASE ask for the strategy file_copy? */
+static bool copies_files;
+
+static bool
+asks_for_file_copy(const CreatedbStmt *statement)
+{
+	const ListCell *cell;
+
+	foreach(cell, statement->options)
+	{
+		const DefElem *option = lfirst(cell);
+
+		if (strcmp(option->defname, "strategy") == 0 && option->arg && IsA(option->arg, String))
+			return pg_strcasecmp(strVal(option->arg), "file_copy") == 0;
+	}
+	return false;
+}
+
+/* Called before the server has checked anything about the statement. */
+void
+database_before_utility(const Node *statement)
+{
+	if (IsA(statement, CreatedbStmt))
+		copies_files = asks_for_file_copy((const CreatedbStmt *) statement);
+
+	/* The worker cannot end these during a move, which may take long. */
+	if (IsA(statement, AlterDatabaseStmt) && !RecoveryInProgress())
+		wide_try_end_in_database(get_database_oid(((const AlterDatabaseStmt *) statement)->dbname, true));
+}
+
+/* The OIDs in a catalog whose first column is its OID */
+static List *
+oids_in(Oid catalog)
+{
+	Relation rel = table_open(catalog, AccessShareLock);
+	TableScanDesc scan = table_beginscan_catalog(rel, 0, NULL);
+	List *oids = NIL;
+	HeapTuple tuple;
+
+	while ((tuple = heap_getnext(scan, ForwardScanDirection)) != NULL)
+		oids = lappend_oid(oids, *(Oid *) GETSTRUCT(tuple));
+	table_endscan(scan);
+	table_close(rel, AccessShareLock);
+	return oids;
+}
+
+/* The hook is not told the template.  It is the database that CREATE DATABASE has share-locked. */
+static Oid
+locked_template(void)
+{
+	List *databases = oids_in(DatabaseRelationId);
+	const ListCell *cell;
+
+	foreach(cell, databases)
+	{
+		LOCKTAG tag;
+
+		SET_LOCKTAG_OBJECT(tag, InvalidOid, DatabaseRelationId, lfirst_oid(cell), 0);
+		if (HoldsLock(&tag, ShareLock))
+			return lfirst_oid(cell);
+	}
+	return InvalidOid;
+}
+
+/* Is this the main fork of a relation that is not temporary, and is it one block long? */
+static bool
+is_one_block_file(const char *directory, const char *name)
+{
+	char path[MAXPGPATH];
+	struct stat status;
+
+	if (name[strspn(name, "0123456789")] != '\0')
+		return false;
+	snprintf(path, sizeof(path), "%s/%s", directory, name);
+	return stat(path, &status) == 0 && status.st_size == BLCKSZ;
+}
+
+/* End the wide windows on the files that the template has in one tablespace. */
+static void
+end_windows_in_tablespace(Oid database, Oid tablespace)
+{
+	char *path = GetDatabasePath(database, tablespace);
+	DIR *directory = AllocateDir(path);
+	const struct dirent *entry;
+	RelFileLocator locator;
+
+	if (directory == NULL && errno == ENOENT)
+		return;
+
+	LocatorTablespace(locator) = tablespace;
+	LocatorDatabase(locator) = database;
+
+	/* An error here could be about a tablespace that the clone does not need. */
+	while ((entry = ReadDirExtended(directory, path, LOG)) != NULL)
+	{
+		CHECK_FOR_INTERRUPTS();
+		if (is_one_block_file(path, entry->d_name))
+		{
+			LocatorNumber(locator) = atooid(entry->d_name);
+			wide_end_template_file(&locator);
+		}
+	}
+	FreeDir(directory);
+}
+
+/* CREATE DATABASE has seen that nobody is connected to the template, and is about to copy it. */
+static void
+before_clone(void)
+{
+	Oid source = locked_template();
+	List *tablespaces;
+	const ListCell *cell;
+
+	if (!OidIsValid(source))
+		return;
+	wide_end_in_template(source);
+
+	/*
+	 * file_copy ends with a checkpoint, after which the server disregards log_cnt.
+	 * It also reads no page, so it can copy a damaged database, and must stay able to.
+	 */
+	if (copies_files)
+		return;
+
+	tablespaces = oids_in(TableSpaceRelationId);
+	foreach(cell, tablespaces)
+	{
+		if (lfirst_oid(cell) != GLOBALTABLESPACE_OID)
+			end_windows_in_tablespace(source, lfirst_oid(cell));
+	}
+}
+
+/* The database's tablespace as the snapshot sees it; NULL stands for the catalog snapshot. */
+static Oid
+tablespace_of(Oid database, Snapshot snapshot)
+{
+	Relation rel = table_open(DatabaseRelationId, AccessShareLock);
+	ScanKeyData key;
+	SysScanDesc scan;
+	HeapTuple tuple;
+	Oid tablespace;
+
+	ScanKeyInit(&key, Anum_pg_database_oid, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(database));
+	scan = systable_beginscan(rel, DatabaseOidIndexId, true, snapshot, 1, &key);
+	tuple = systable_getnext(scan);
+	tablespace = HeapTupleIsValid(tuple) ? ((Form_pg_database) GETSTRUCT(tuple))->dattablespace : InvalidOid;
+	systable_endscan(scan);
+	table_close(rel, AccessShareLock);
+	return tablespace;
+}
+
+/*
+ * A move waits for the database's sessions to leave, and they can widen windows
+ * until they do.  Only SnapshotSelf sees the row that ALTER DATABASE has just written.
+ */
+static void
+after_alter(Oid database)
+{
+	Oid old_tablespace = tablespace_of(database, NULL);
+	Oid new_tablespace = tablespace_of(database, SnapshotSelf);
+
+	if (new_tablespace != old_tablespace)
+		wide_follow_move(database, old_tablespace, new_tablespace);
+}
+
+/* The object access hook, for an object that is a database */
+void
+database_object_access(ObjectAccessType access, Oid database)
+{
+	if (access == OAT_POST_CREATE)
+		before_clone();
+	else if (access == OAT_POST_ALTER)
+		after_alter(database);
+}

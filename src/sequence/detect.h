@@ -1,0 +1,30 @@
+/*-------------------------------------------------------------------------
+ *
+ * detect.h
+ *	  Which locks on sequences stand for draws.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef REMOTE_WAL_SEQUENCE_DETECT_H
+#define REMOTE_WAL_SEQUENCE_DETECT_H
+
+#include "sequence/draw.h"
+
+extern void touched_init(void);
+extern void touched_end_transaction(void);
+
+/* What the transaction does */
+extern void touched_note_draw(Oid relid);
+extern void touched_note_read(Oid relid);
+extern void touched_note_unwrapped_read(void);
+extern void touched_note_function(Oid funcid, bool only_triggers);
+extern void touched_note_c_code(bool is_volatile);
+extern void touched_note_writer(void);
+
+/* What follows from that */
+extern bool touched_nothing(void);
+extern Draw touched_draw(Oid relid);
+extern bool touched_c_code_has_run(void);
+extern void touched_forget_run(void);
+
+#endif

@@ -1,0 +1,224 @@
+/*-------------------------------------------------------------------------
+ *
+ * identity_plan.c
+ *	  Plans for the draws that the wrapper does not see.
+ *
+ * An identity column draws without a function call.  Under "immediate" its default
+ * is put inside remote_wal.durable() before the query is planned, and so is nextval()
+ * on a platform that refuses the wrapper.  Values and permission checks stay the
+ * server's own.  Only plans change; nothing stored does.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_language.h"
+#include "catalog/pg_proc.h"
+#include "catalog/pg_seclabel.h"
+#include "catalog/pg_type.h"
+#include "fmgr.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/planner.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
+#include "utils/syscache.h"
+
+#include "sequence/identity_plan.h"
+#include "sequence/policy.h"
+
+static planner_hook_type next_planner;
+static bool redirect_nextval;
+
+/* Has this backend made a plan that should have had durable(), without the extension? */
+static bool missed;
+
+/* The sequence of an identity default or a nextval() call, if it is known already */
+static Oid
+planned_sequence(const Node *draw)
+{
+	const Const *arg;
+
+	if (IsA(draw, NextValueExpr))
+		return ((const NextValueExpr *) draw)->seqid;
+	arg = linitial(((const FuncExpr *) draw)->args);
+	return IsA(arg, Const) && !arg->constisnull ? DatumGetObjectId(arg->constvalue) : InvalidOid;
+}
+
+/* Is this a draw that no wrapper will see? */
+static bool
+is_unseen_draw(const Node *node)
+{
+	return IsA(node, NextValueExpr) ||
+		   (redirect_nextval && IsA(node, FuncExpr) && ((const FuncExpr *) node)->funcid == F_NEXTVAL);
+}
+
+static bool
+needs_redirect(const Node *node)
+{
+	return is_unseen_draw(node) && policy_is_at_least(planned_sequence(node), SYNC_IMMEDIATE);
+}
+
+typedef struct QueryDraws
+{
+	List *sequences; /* those that are known before execution */
+	bool any_needs_redirect;
+} QueryDraws;
+
+static bool
+find_draws(Node *node, void *context)
+{
+	QueryDraws *draws = context;
+
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, find_draws, context, 0);
+
+	if (is_unseen_draw(node))
+	{
+		if (OidIsValid(planned_sequence(node)))
+			draws->sequences = lappend_oid(draws->sequences, planned_sequence(node));
+		draws->any_needs_redirect |= needs_redirect(node);
+	}
+	return expression_tree_walker(node, find_draws, context);
+}
+
+/* An expression for the sequence, or 0 if it cannot be evaluated twice */
+static Node *
+sequence_of(Node *draw)
+{
+	Oid relid = InvalidOid;
+
+	if (IsA(draw, NextValueExpr))
+		relid = ((NextValueExpr *) draw)->seqid;
+	else
+	{
+		Node *arg = linitial(((FuncExpr *) draw)->args);
+
+		if (IsA(arg, Const) || IsA(arg, Var) ||
+			(IsA(arg, Param) && ((Param *) arg)->paramkind == PARAM_EXTERN))
+			return copyObjectImpl(arg);
+	}
+	return (Node *) makeConst(REGCLASSOID, -1, InvalidOid, sizeof(Oid),
+							  ObjectIdGetDatum(relid), false, true);
+}
+
+static Node *
+wrap_draws(Node *node, void *durable_oid)
+{
+	List *args;
+
+	if (node == NULL)
+		return NULL;
+	if (IsA(node, Query))
+		return (Node *) query_tree_mutator((Query *) node, wrap_draws, durable_oid, 0);
+
+	node = expression_tree_mutator(node, wrap_draws, durable_oid);
+	if (!needs_redirect(node))
+		return node;
+
+	args = lappend(list_make1(node), sequence_of(node));
+	return (Node *) makeFuncExpr(*(Oid *) durable_oid, exprType(node), args,
+								 InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL);
+}
+
+/*
+ * The extension's durable(), or InvalidOid.  LookupFuncName() would want the user
+ * to have USAGE on the schema.
+ */
+static Oid
+durable_function(void)
+{
+	static const Oid argtypes[] = {ANYELEMENTOID, REGCLASSOID};
+	Oid result = InvalidOid;
+	HeapTuple tuple = SearchSysCache3(PROCNAMEARGSNSP,
+									  CStringGetDatum("durable"),
+									  PointerGetDatum(buildoidvector(argtypes, lengthof(argtypes))),
+									  ObjectIdGetDatum(get_namespace_oid("remote_wal", true)));
+
+	if (HeapTupleIsValid(tuple))
+	{
+		Form_pg_proc proc = (Form_pg_proc) GETSTRUCT(tuple);
+
+		/* Whoever owns a schema of that name must not get into others' plans. */
+		if (proc->prolang == ClanguageId)
+			result = proc->oid;
+		ReleaseSysCache(tuple);
+	}
+	return result;
+}
+
+/*
+ * Plan a query, with durable() around the draws that need it.
+ *
+ * The end of the statement makes up for a missing durable(), which happens if the database
+ * lacks the extension or a label arrives while the plan runs.  For that, the plan gets its
+ * sequences as dependencies, and pg_seclabel as a sign that it has them.  CREATE EXTENSION
+ * discards the plan by granting on its schema.
+ */
+static PlannedStmt *
+plan_with_draws(Query *parse, const char *query_string, int cursorOptions,
+				ParamListInfo boundParams)
+{
+	QueryDraws draws = {0};
+	PlannedStmt *plan;
+
+	find_draws((Node *) parse, &draws);
+	if (draws.any_needs_redirect)
+	{
+		Oid durable_oid = durable_function();
+
+		if (OidIsValid(durable_oid))
+			parse = (Query *) wrap_draws((Node *) parse, &durable_oid);
+		else
+			missed = true;
+	}
+
+	plan = next_planner(parse, query_string, cursorOptions, boundParams);
+	plan->relationOids = lappend_oid(list_concat(plan->relationOids, draws.sequences), SecLabelRelationId);
+	return plan;
+}
+
+/* Are all the sequences that this plan draws from unseen among its dependencies? */
+bool
+redirect_lists_sequences(const PlannedStmt *plan)
+{
+	return list_member_oid(plan->relationOids, SecLabelRelationId);
+}
+
+/* A rule can turn an INSERT, with its identity defaults, into a SELECT. */
+static bool
+may_need_redirect(const Query *parse)
+{
+	return redirect_nextval || parse->commandType != CMD_SELECT || parse->hasModifyingCTE ||
+		   parse->querySource != QSRC_ORIGINAL;
+}
+
+static PlannedStmt *
+redirect_planner(Query *parse, const char *query_string, int cursorOptions,
+				 ParamListInfo boundParams)
+{
+	/* We ask for every query, so that commits in a database without labels have nothing to do. */
+	labels_try_look_up();
+
+	if ((labels_may_exist() || mode_is_immediate()) && may_need_redirect(parse))
+		return plan_with_draws(parse, query_string, cursorOptions, boundParams);
+	return next_planner(parse, query_string, cursorOptions, boundParams);
+}
+
+bool
+redirect_has_missed(void)
+{
+	return missed;
+}
+
+void
+redirect_init(bool nextval_is_wrapped)
+{
+	redirect_nextval = !nextval_is_wrapped;
+	next_planner = planner_hook ? planner_hook : standard_planner;
+	planner_hook = redirect_planner;
+}

@@ -1,0 +1,134 @@
+/*-------------------------------------------------------------------------
+ *
+ * settings.c
+ *	  The settings for sequences, and what they have been in this transaction.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include <limits.h>
+
+#include "port/pg_bitutils.h"
+#include "utils/guc.h"
+#include "utils/plancache.h"
+
+#include "compat.h"
+#include "sequence/settings.h"
+
+/* The other values are those of synchronous_commit. */
+#define COMMIT_INHERIT SYNCHRONOUS_COMMIT_OFF
+
+static const struct config_enum_entry commit_options[] = {
+	{"inherit", COMMIT_INHERIT, false},
+	{"remote_write", SYNCHRONOUS_COMMIT_REMOTE_WRITE, false},
+	{"on", SYNCHRONOUS_COMMIT_REMOTE_FLUSH, false},
+	{"true", SYNCHRONOUS_COMMIT_REMOTE_FLUSH, true},
+	{"yes", SYNCHRONOUS_COMMIT_REMOTE_FLUSH, true},
+	{"1", SYNCHRONOUS_COMMIT_REMOTE_FLUSH, true},
+	{NULL, 0, false},
+};
+
+static const struct config_enum_entry sync_options[] = {
+	{"off", SYNC_OFF, false},
+	{"on", SYNC_ON, false},
+	{"immediate", SYNC_IMMEDIATE, false},
+	{"false", SYNC_OFF, true},
+	{"no", SYNC_OFF, true},
+	{"0", SYNC_OFF, true},
+	{"true", SYNC_ON, true},
+	{"yes", SYNC_ON, true},
+	{"1", SYNC_ON, true},
+	{NULL, 0, false},
+};
+
+SyncSetting sync_setting;
+
+static int sequence_commit;
+static int log_ahead;
+
+/* The last transaction in which sequence_commit changed, and a bit for each value that it had */
+static LocalTransactionId commit_changed_in;
+static uint32 earlier_commit_values;
+
+int
+mode_log_ahead(void)
+{
+	return log_ahead;
+}
+
+/*
+ * How far a sequence's record must get: the strictest that sequence_commit has
+ * asked in this transaction.  Standbys report having applied only commits, so
+ * their flush is the most.
+ */
+SyncCommitLevel
+mode_commit_level(void)
+{
+	uint32 values = 1 << sequence_commit;
+
+	if (commit_changed_in == MyLocalTransactionId)
+		values |= earlier_commit_values;
+	if (values & (1 << COMMIT_INHERIT))
+		values |= 1 << Min(synchronous_commit, SYNCHRONOUS_COMMIT_REMOTE_FLUSH);
+	return pg_leftmost_one_pos32(values | (1 << SYNCHRONOUS_COMMIT_LOCAL_FLUSH));
+}
+
+/* Make this transaction's own commit go as far. */
+void
+mode_raise_commit(void)
+{
+	static const char *const names[] = {
+		[SYNCHRONOUS_COMMIT_LOCAL_FLUSH] = "local",
+		[SYNCHRONOUS_COMMIT_REMOTE_WRITE] = "remote_write",
+		[SYNCHRONOUS_COMMIT_REMOTE_FLUSH] = "on",
+	};
+	SyncCommitLevel level = mode_commit_level();
+
+	if (synchronous_commit < (int) level)
+		set_config_option("synchronous_commit", names[level], PGC_USERSET, PGC_S_SESSION,
+						  GUC_ACTION_LOCAL, true, 0, false);
+}
+
+static void
+assign_sequence_commit(int newval, void *extra)
+{
+	if (MyProc == NULL)
+		return;
+	if (commit_changed_in != MyLocalTransactionId)
+		earlier_commit_values = 0;
+	commit_changed_in = MyLocalTransactionId;
+	earlier_commit_values |= 1 << sequence_commit;
+}
+
+static void
+assign_sequence_sync(int newval, void *extra)
+{
+	/* Between transactions this stores the invalid id, which matches none. */
+	if (MyProc && (newval == SYNC_OFF) != (sync_setting.value == SYNC_OFF))
+		sync_setting.changed_in = MyLocalTransactionId;
+
+	/* A cached plan has the redirect, or lacks it, for good. */
+	if (MyProc && (newval == SYNC_IMMEDIATE) != (sync_setting.value == SYNC_IMMEDIATE))
+		ResetPlanCache();
+}
+
+void
+mode_init(void)
+{
+	DefineCustomEnumVariable("remote_wal.sequence_sync",
+							 "Sets when a sequence value becomes safe from being handed out again.",
+							 "\"on\" means when the transaction commits, \"immediate\" when nextval() returns.",
+							 &sync_setting.value, SYNC_OFF, sync_options,
+							 PGC_USERSET, 0, NULL, assign_sequence_sync, NULL);
+	DefineCustomEnumVariable("remote_wal.sequence_commit",
+							 "Sets how far a sequence's record must get before its values are safe.",
+							 "\"inherit\" follows \"synchronous_commit\". The others hold whatever that says.",
+							 &sequence_commit, COMMIT_INHERIT, commit_options,
+							 PGC_USERSET, 0, NULL, assign_sequence_commit, NULL);
+	DefineCustomIntVariable("remote_wal.sequence_log_ahead",
+							"Sets the most sequence values that are logged ahead of use.",
+							"A crash or failover skips them. 0 logs every value.",
+							&log_ahead, 4096, 0, INT_MAX,
+							PGC_SUSET, 0, NULL, NULL, NULL);
+}

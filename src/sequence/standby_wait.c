@@ -1,0 +1,233 @@
+/*-------------------------------------------------------------------------
+ *
+ * standby_wait.c
+ *	  Waiting until an LSN is on disk here and on the synchronous standbys.
+ *
+ * SyncRepWaitForLSN() is of no use here, for two reasons.  It is made for a commit
+ * that cannot be undone, so it answers a cancel by returning.  And it goes by
+ * WalSndCtl->lsn, a high-water mark that may have been set by a standby which is
+ * no longer the synchronous one.
+ *
+ * We go by the positions of the standbys that are synchronous now.  The server's
+ * queue serves only to wake us, and where it cannot, below the mark, we poll.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "access/xlog.h"
+#include "miscadmin.h"
+#include "postmaster/interrupt.h"
+#include "replication/syncrep.h"
+#include "replication/walsender.h"
+#include "replication/walsender_private.h"
+#include "storage/ipc.h"
+#include "storage/latch.h"
+#include "utils/guc.h"
+#include "utils/timeout.h"
+#include "utils/timestamp.h"
+
+#include "common/stats.h"
+#include "compat.h"
+#include "sequence/settings.h"
+#include "sequence/standby_wait.h"
+#include "sequence/standbys.h"
+
+#define LONGEST_NAP_MS 100
+
+/* A wait that has lasted so long takes in a reload, though a statement may be running. */
+#define RELOAD_AFTER_MS 1000
+
+typedef struct Wait
+{
+	XLogRecPtr lsn;
+	TimestampTz started;
+} Wait;
+
+static void (*before_sleep)(void);
+
+static int
+wait_mode(void)
+{
+	return mode_commit_level() == SYNCHRONOUS_COMMIT_REMOTE_WRITE ? SYNC_REP_WAIT_WRITE : SYNC_REP_WAIT_FLUSH;
+}
+
+static bool
+replicated(XLogRecPtr lsn)
+{
+	return mode_commit_level() == SYNCHRONOUS_COMMIT_LOCAL_FLUSH || standbys_have_confirmed(lsn, wait_mode());
+}
+
+/*
+ * Ask to be woken when the mark reaches lsn, or a little sooner.  False if it has
+ * already.
+ *
+ * The queue is in order of LSN, and the server asserts that no two are equal.  Many
+ * of us wait for one record, so each takes a free odd position before its end: no
+ * commit record can end there.
+ */
+static bool
+join_queue(XLogRecPtr lsn)
+{
+	int mode = wait_mode();
+	SharedLink *head = SharedListHead(&WalSndCtl->SyncRepQueue[mode]);
+	SharedLink *after;
+	XLogRecPtr position = (lsn - 1) | 1;
+	bool ahead_of_mark;
+
+	LWLockAcquire(SyncRepLock, LW_EXCLUSIVE);
+	for (after = head->prev; after != head; after = after->prev)
+	{
+		const PGPROC *proc = (PGPROC *) ((char *) after - offsetof(PGPROC, syncRepLinks));
+
+		if (proc->waitLSN < position)
+			break;
+		if (proc->waitLSN == position)
+			position -= 2;
+	}
+
+	ahead_of_mark = position > WalSndCtl->lsn[mode];
+	if (ahead_of_mark)
+	{
+		MyProc->waitLSN = position;
+		MyProc->syncRepState = SYNC_REP_WAITING;
+		SharedLinkInsertAfter(after, &MyProc->syncRepLinks);
+	}
+	LWLockRelease(SyncRepLock);
+	return ahead_of_mark;
+}
+
+static void
+leave_queue(void)
+{
+	LWLockAcquire(SyncRepLock, LW_EXCLUSIVE);
+	if (!SharedLinkIsDetached(&MyProc->syncRepLinks))
+		SharedLinkDelete(&MyProc->syncRepLinks);
+	MyProc->syncRepState = SYNC_REP_NOT_WAITING;
+	MyProc->waitLSN = InvalidXLogRecPtr;
+	LWLockRelease(SyncRepLock);
+}
+
+static void
+serve_interrupts(const Wait *wait)
+{
+	TimestampTz now = GetCurrentTimestamp();
+
+	CHECK_FOR_INTERRUPTS();
+
+	/* The server stops the statement's timer before it commits. */
+	if (StatementTimeout > 0 && MyBackendType == B_BACKEND && !get_timeout_active(STATEMENT_TIMEOUT) &&
+		TimestampDifferenceExceeds(wait->started, now, StatementTimeout))
+		ereport(ERROR,
+				(errcode(ERRCODE_QUERY_CANCELED),
+				 errmsg("canceling statement due to statement timeout")));
+
+	/*
+	 * New settings must be able to end a wait, even if our worker is not there to publish
+	 * the standby names.  But a statement that is getting on must not see other settings
+	 * change under it.  A background worker may have more to do at a reload than to read
+	 * the file, so the request is left for its own loop.
+	 */
+	if (ConfigReloadPending && MyBackendType == B_BACKEND &&
+		TimestampDifferenceExceeds(wait->started, now, RELOAD_AFTER_MS))
+	{
+		ConfigReloadPending = false;
+		ProcessConfigFile(PGC_SIGHUP);
+	}
+}
+
+static void
+wait_for_standbys(const Wait *wait)
+{
+	XLogRecPtr lsn = wait->lsn;
+	static uint32 wait_event;
+	long nap_ms = 1;
+
+	if (wait_event == 0)
+		wait_event = WaitEventExtensionNew("RemoteWalSequenceSync");
+
+	while (!replicated(lsn))
+	{
+		bool queued;
+
+		before_sleep();
+
+		/* Interrupts are served only while we are out of the queue. */
+		queued = join_queue(lsn);
+
+		/* The mark may have passed us just now. */
+		if (!queued && replicated(lsn))
+			break;
+
+		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
+						 queued ? LONGEST_NAP_MS : nap_ms, wait_event);
+		ResetLatch(MyLatch);
+		if (queued)
+			leave_queue();
+		else
+			nap_ms = Min(2 * nap_ms, LONGEST_NAP_MS);
+
+		serve_interrupts(wait);
+	}
+}
+
+static void
+wait_error_context(void *arg)
+{
+	const Wait *wait = arg;
+
+	errcontext("while waiting for synchronous standbys to confirm sequence values at %X/%X",
+			   LSN_FORMAT_ARGS(wait->lsn));
+}
+
+static void
+count_wait_time(const Wait *wait)
+{
+	int64 elapsed = GetCurrentTimestamp() - wait->started;
+
+	stats_add(STATS_SEQUENCE_WAIT_TIME, Max(elapsed, 0));
+}
+
+static void
+wait_cancelled(int code, Datum arg)
+{
+	count_wait_time((const Wait *) DatumGetPointer(arg));
+	stats_add(STATS_SEQUENCE_CANCELLED_WAITS, 1);
+}
+
+/* Returns only when lsn is durable; an interrupted wait is an error. */
+void
+wait_until_durable(XLogRecPtr lsn)
+{
+	Wait wait = {.lsn = lsn};
+	ErrorContextCallback context = {
+		.previous = error_context_stack,
+		.callback = wait_error_context,
+		.arg = &wait,
+	};
+
+	if (XLogRecPtrIsInvalid(lsn) || (!XLogNeedsFlush(lsn) && replicated(lsn)))
+		return;
+
+	stats_add(STATS_SEQUENCE_WAITS, 1);
+	wait.started = GetCurrentTimestamp();
+	XLogFlush(lsn);
+
+	error_context_stack = &context;
+	PG_ENSURE_ERROR_CLEANUP(wait_cancelled, PointerGetDatum(&wait));
+	{
+		wait_for_standbys(&wait);
+	}
+	PG_END_ENSURE_ERROR_CLEANUP(wait_cancelled, PointerGetDatum(&wait));
+	error_context_stack = context.previous;
+
+	count_wait_time(&wait);
+}
+
+/* The callback lets go of what must not be held through a wait for a standby. */
+void
+wait_init(void (*callback)(void))
+{
+	before_sleep = callback;
+}

@@ -1,0 +1,16 @@
+/*-------------------------------------------------------------------------
+ *
+ * standby_wait.h
+ *	  Waiting until an LSN is on disk here and on the synchronous standbys.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef REMOTE_WAL_SEQUENCE_STANDBY_WAIT_H
+#define REMOTE_WAL_SEQUENCE_STANDBY_WAIT_H
+
+#include "access/xlogdefs.h"
+
+extern void wait_init(void (*callback)(void));
+extern void wait_until_durable(XLogRecPtr lsn);
+
+#endif

@@ -1,0 +1,455 @@
+/*-------------------------------------------------------------------------
+ *
+ * window_expiry.c
+ *	  Ending the windows that are wider than the server's own.
+ *
+ * A wide window is a gap after a failover, for as long as it is the last thing
+ * logged.  And it is a danger if its page is copied, because the copy has the
+ * log_cnt and not the record.  So each is on a shared list, by file, until it is
+ * ended by a record of the exact position.
+ *
+ * A record for a dropped file would make that file again on a standby.  So a
+ * transaction that drops a file takes it off the list before it commits.  Whoever
+ * ends a window holds a heavyweight lock on that one file, touches the file only
+ * if it is still listed, and takes it off the list after writing the record.  The
+ * commit of a file that is not listed therefore has nothing to wait for.  The
+ * database's lock does the same for DROP DATABASE and for a move to another
+ * tablespace.
+ *
+ * A backend can keep a sequence's page locked while it waits for another
+ * transaction, as ALTER TABLE ... SET UNLOGGED does.  So nobody waits for the page
+ * of a database that is in use, and the worker waits for no file or database
+ * either: it lets go of everything and comes back later.  The most that a commit
+ * can wait for is another process reading and logging the page that it drops.
+ *
+ * list_lock is taken last, and is held for nothing but a look at the list.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "access/xlog.h"
+#include "catalog/pg_database.h"
+#include "catalog/pg_sequence.h"
+#include "catalog/storage.h"
+#include "miscadmin.h"
+#include "storage/bufmgr.h"
+#include "storage/ipc.h"
+#include "storage/lwlock.h"
+#include "storage/smgr.h"
+#include "utils/timestamp.h"
+
+#include "common/shmem.h"
+#include "common/worker_latch.h"
+#include "sequence/tuple.h"
+#include "sequence/window_expiry.h"
+
+#define MAX_WIDE_WINDOWS 1024
+
+/* A busy sequence renews its window well within this. */
+#define LIFETIME_MS 3000
+/* How soon to try again when a database, file or page is locked */
+#define RETRY_MS 1000
+/* A worker that has been told to stop tries so many times, so far apart. */
+#define LAST_TRIES 100
+#define LAST_RETRY_MS 10
+
+typedef struct WideWindow
+{
+	RelFileLocator locator;
+	TimestampTz logged_at;
+} WideWindow;
+
+typedef struct WideList
+{
+	LWLock list_lock; /* protects the rest */
+	bool open;		  /* is there a worker to end new ones? */
+	int count;
+	WideWindow windows[MAX_WIDE_WINDOWS];
+} WideList;
+
+static WideList *list;
+
+static WideWindow *
+find_window(const RelFileLocator *locator)
+{
+	Assert(LWLockHeldByMe(&list->list_lock));
+
+	for (int i = 0; i < list->count; i++)
+	{
+		if (RelFileLocatorEquals(list->windows[i].locator, *locator))
+			return &list->windows[i];
+	}
+	return NULL;
+}
+
+/*
+ * Ask to log a wide window, with the page locked exclusively.  False if nobody
+ * would end it.
+ */
+bool
+wide_enlist(const RelFileLocator *locator, TimestampTz now)
+{
+	WideWindow *window = NULL;
+	bool is_first = false;
+
+	LWLockAcquire(&list->list_lock, LW_EXCLUSIVE);
+	if (list->open)
+	{
+		is_first = list->count == 0;
+		window = find_window(locator);
+		if (window == NULL && list->count < MAX_WIDE_WINDOWS)
+			window = &list->windows[list->count++];
+		if (window)
+			*window = (WideWindow){*locator, now};
+	}
+	LWLockRelease(&list->list_lock);
+
+	if (is_first)
+		wakeup_worker();
+	return window != NULL;
+}
+
+static int
+copy_list(WideWindow *windows)
+{
+	int count;
+
+	LWLockAcquire(&list->list_lock, LW_SHARED);
+	count = list->count;
+	memcpy(windows, list->windows, count * sizeof(WideWindow));
+	LWLockRelease(&list->list_lock);
+	return count;
+}
+
+/* Does the file have a listed window that was logged no later than logged_by? */
+static bool
+is_listed(const RelFileLocator *locator, TimestampTz logged_by)
+{
+	const WideWindow *window;
+	bool found;
+
+	LWLockAcquire(&list->list_lock, LW_SHARED);
+	window = find_window(locator);
+	found = window && window->logged_at <= logged_by;
+	LWLockRelease(&list->list_lock);
+	return found;
+}
+
+static void
+unlist(const RelFileLocator *locator)
+{
+	WideWindow *window;
+
+	LWLockAcquire(&list->list_lock, LW_EXCLUSIVE);
+	window = find_window(locator);
+	if (window)
+		*window = list->windows[--list->count];
+	LWLockRelease(&list->list_lock);
+}
+
+/*
+ * Pin the file's page, or return InvalidBuffer if the file cannot be a logged
+ * sequence.  It may be gone with its database, or be another's in a new database of
+ * that OID.  A page that cannot be read leaves the list, so that it fails only once.
+ */
+static Buffer
+pin_page(const RelFileLocator *locator)
+{
+	volatile Buffer buffer = InvalidBuffer;
+
+	PG_TRY();
+	{
+		SMgrRelation file = smgropen(*locator, INVALID_PROC_NUMBER);
+
+		if (smgrexists(file, MAIN_FORKNUM) && smgrnblocks(file, MAIN_FORKNUM) == 1 &&
+			!smgrexists(file, INIT_FORKNUM))
+			buffer = ReadBufferWithoutRelcache(*locator, MAIN_FORKNUM, 0, RBM_NORMAL, NULL, true);
+		smgrrelease(file);
+	}
+	PG_CATCH();
+	{
+		unlist(locator);
+		PG_RE_THROW();
+	}
+	PG_END_TRY();
+	return buffer;
+}
+
+/*
+ * End the page's window if it is a wide one, and take the file off the list.  The
+ * caller has locked the page exclusively, so no draw can list it in between.
+ */
+static void
+end_locked_page(Buffer buffer, const RelFileLocator *locator)
+{
+	const FormData_pg_sequence_data *data = sequence_tuple(buffer);
+
+	if (data && data->log_cnt > BASE_WINDOW)
+		sequence_tuple_log(buffer, locator, data->last_value, 0);
+	unlist(locator);
+}
+
+/*
+ * End the file's window if it is listed and was logged no later than logged_by.
+ * Return false if the page is locked.  The caller holds the file's lock.
+ */
+static bool
+try_end_page(const RelFileLocator *locator, TimestampTz logged_by)
+{
+	Buffer buffer;
+	bool locked;
+
+	if (!is_listed(locator, logged_by))
+		return true;
+
+	buffer = pin_page(locator);
+	if (!BufferIsValid(buffer))
+	{
+		unlist(locator);
+		return true;
+	}
+
+	locked = ConditionalLockBuffer(buffer);
+	if (locked)
+	{
+		/* A draw may have renewed the window while we read the page. */
+		if (is_listed(locator, logged_by))
+			end_locked_page(buffer, locator);
+		LockBuffer(buffer, BUFFER_LOCK_UNLOCK);
+	}
+	ReleaseBuffer(buffer);
+	return locked;
+}
+
+/* The tag of a file's lock.  The server locks no object of the class pg_sequence. */
+static LOCKTAG
+file_lock(const RelFileLocator *locator)
+{
+	LOCKTAG tag;
+
+	SET_LOCKTAG_OBJECT(tag, LocatorDatabase(*locator), SequenceRelationId, LocatorNumber(*locator), 0);
+	return tag;
+}
+
+/*
+ * Take the files that this transaction drops off the list, before it commits.  Our
+ * locks on their sequences keep anybody from listing them again.
+ *
+ * Their windows are ended too, in case the transaction is rolled back after all.
+ * That only spares a gap, so a page that is locked is left as it is.
+ */
+void
+wide_end_dropped_files(void)
+{
+	RelFileLocator *dropped;
+	int count = smgrGetPendingDeletes(true, &dropped);
+
+	for (int i = 0; i < count; i++)
+	{
+		LOCKTAG tag = file_lock(&dropped[i]);
+
+		if (!is_listed(&dropped[i], DT_NOEND))
+			continue;
+
+		(void) LockAcquire(&tag, ExclusiveLock, false, false);
+		if (!try_end_page(&dropped[i], DT_NOEND))
+			unlist(&dropped[i]);
+		LockRelease(&tag, ExclusiveLock, false);
+	}
+	if (dropped)
+		pfree(dropped);
+}
+
+/* End a listed window, unless that would mean waiting for its database, file or page. */
+static void
+try_end_window(const RelFileLocator *locator, TimestampTz logged_by)
+{
+	LOCKTAG database;
+	LOCKTAG file = file_lock(locator);
+
+	SET_LOCKTAG_OBJECT(database, InvalidOid, DatabaseRelationId, LocatorDatabase(*locator), 0);
+	if (LockAcquire(&database, AccessShareLock, false, true) == LOCKACQUIRE_NOT_AVAIL)
+		return;
+
+	if (LockAcquire(&file, ExclusiveLock, false, true) != LOCKACQUIRE_NOT_AVAIL)
+	{
+		(void) try_end_page(locator, logged_by);
+		LockRelease(&file, ExclusiveLock, false);
+	}
+	LockRelease(&database, AccessShareLock, false);
+}
+
+/* End those of a database's listed windows that can be ended without a wait. */
+void
+wide_try_end_in_database(Oid database)
+{
+	WideWindow windows[MAX_WIDE_WINDOWS];
+	int count = copy_list(windows);
+
+	for (int i = 0; i < count; i++)
+	{
+		if (LocatorDatabase(windows[i].locator) == database)
+			try_end_window(&windows[i].locator, DT_NOEND);
+	}
+}
+
+/*
+ * End a wide window on any file of a template, listed or not.  The caller has
+ * locked the template and nobody is connected to it, so the file cannot be dropped,
+ * and whoever has its page locked is not waiting for a transaction.
+ */
+void
+wide_end_template_file(const RelFileLocator *locator)
+{
+	Buffer buffer = pin_page(locator);
+
+	if (BufferIsValid(buffer))
+	{
+		LockBuffer(buffer, BUFFER_LOCK_EXCLUSIVE);
+		end_locked_page(buffer, locator);
+		UnlockReleaseBuffer(buffer);
+	}
+}
+
+/* The same for all of the template's files that are listed */
+void
+wide_end_in_template(Oid database)
+{
+	WideWindow windows[MAX_WIDE_WINDOWS];
+	int count = copy_list(windows);
+
+	for (int i = 0; i < count; i++)
+	{
+		if (LocatorDatabase(windows[i].locator) == database)
+			wide_end_template_file(&windows[i].locator);
+	}
+}
+
+/*
+ * A database's files have been copied to another tablespace: list the copies too.
+ * The move can still fail, so the originals keep their places while there is room.
+ * The caller's lock on the database keeps the worker away until only one of each
+ * pair exists.
+ */
+void
+wide_follow_move(Oid database, Oid old_tablespace, Oid new_tablespace)
+{
+	LWLockAcquire(&list->list_lock, LW_EXCLUSIVE);
+	for (int i = list->count - 1; i >= 0; i--)
+	{
+		WideWindow copy = list->windows[i];
+
+		if (LocatorDatabase(copy.locator) != database || LocatorTablespace(copy.locator) != old_tablespace)
+			continue;
+
+		LocatorTablespace(copy.locator) = new_tablespace;
+		if (find_window(&copy.locator) == NULL)
+			list->windows[list->count < MAX_WIDE_WINDOWS ? list->count++ : i] = copy;
+	}
+	LWLockRelease(&list->list_lock);
+}
+
+/*
+ * End the windows that are at least age_ms old, and return how soon to look again:
+ * NAP_UNTIL_WOKEN if the list was empty.
+ */
+static long
+end_old_windows(long age_ms)
+{
+	WideWindow windows[MAX_WIDE_WINDOWS];
+	int count = copy_list(windows);
+	TimestampTz logged_by = age_ms > 0 ? TimestampTzPlusMilliseconds(GetCurrentTimestamp(), -age_ms) : DT_NOEND;
+	long nap_ms = NAP_UNTIL_WOKEN;
+	XLogRecPtr last_record = InvalidXLogRecPtr;
+
+	for (int i = 0; i < count; i++)
+	{
+		if (windows[i].logged_at > logged_by)
+		{
+			long left_ms = TimestampDifferenceMilliseconds(logged_by, windows[i].logged_at);
+
+			nap_ms = Min(nap_ms, Min(left_ms, age_ms));
+			continue;
+		}
+
+		/* It may be locked, or have been renewed or listed anew since we copied the list. */
+		nap_ms = Min(nap_ms, RETRY_MS);
+
+		StartTransactionCommand();
+		try_end_window(&windows[i].locator, logged_by);
+		last_record = Max(last_record, XactLastRecEnd);
+		smgrreleaseall();
+		CommitTransactionCommand();
+	}
+
+	/* Standbys are sent only what is flushed.  We hold no lock or pin by now. */
+	XLogFlush(last_record);
+	return nap_ms;
+}
+
+static void
+set_open(bool open)
+{
+	LWLockAcquire(&list->list_lock, LW_EXCLUSIVE);
+	list->open = open;
+	LWLockRelease(&list->list_lock);
+}
+
+static void
+close_list(int code, Datum arg)
+{
+	LWLockReleaseAll();
+	set_open(false);
+}
+
+void
+wide_worker_starts(void)
+{
+	before_shmem_exit(close_list, (Datum) 0);
+	set_open(true);
+}
+
+/* Returns how many milliseconds the worker may sleep. */
+long
+wide_work(void)
+{
+	return end_old_windows(LIFETIME_MS);
+}
+
+/*
+ * End all windows before the worker exits.  Backends may still be drawing or have a
+ * page locked, so try for a second.  What is left is a gap at worst, and must not
+ * hold up a shutdown.
+ */
+void
+wide_worker_stops(void)
+{
+	set_open(false);
+	for (int tries = 0; tries < LAST_TRIES && end_old_windows(0) != NAP_UNTIL_WOKEN; tries++)
+		pg_usleep(LAST_RETRY_MS * 1000L);
+}
+
+static Size
+wide_size(void)
+{
+	return sizeof(WideList);
+}
+
+static void
+wide_attach(void *memory, bool found)
+{
+	list = memory;
+	if (!found)
+		LWLockInitialize(&list->list_lock, LWLockNewTrancheId());
+	LWLockRegisterTranche(list->list_lock.tranche, "RemoteWalWideWindows");
+}
+
+void
+wide_init(void)
+{
+	static ShmemArea area = {"remote_wal wide windows", wide_size, wide_attach};
+
+	shmem_register(&area);
+}

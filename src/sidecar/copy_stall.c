@@ -1,0 +1,60 @@
+/*-------------------------------------------------------------------------
+ *
+ * copy_stall.c
+ *	  Pins that would hold up VACUUM while a COPY waits for its input.
+ *
+ * A client can fall silent between two rows for hours, and no hook tells us.  VACUUM
+ * waits for a pin only if it must freeze something on that page.  So such a COPY
+ * keeps the pages that it has filled itself, and no others.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "commands/copy.h"
+#include "storage/bufmgr.h"
+
+#include "common/statement_stack.h"
+#include "sidecar/copy_stall.h"
+#include "wal/tuple_cid.h"
+
+/*
+ * Is COPY FROM reading, or running its BEFORE STATEMENT triggers?  This also holds
+ * for table synchronization, and not for AFTER triggers.
+ */
+bool
+stall_is_possible(void)
+{
+	for (const ErrorContextCallback *context = error_context_stack; context; context = context->previous)
+	{
+		if (context->callback == CopyFromErrorCallback)
+			return true;
+	}
+	for (const Frame *frame = position.frame; frame; frame = frame->outer)
+	{
+		if (frame->copy_ahead)
+			return true;
+	}
+	return false;
+}
+
+/* The caller knows that it inserted the first so many tuples. */
+bool
+stall_would_hold_up_vacuum(Buffer buffer, int known_ours)
+{
+	Page page = BufferGetPage(buffer);
+	TransactionId ours = GetCurrentTransactionIdIfAny();
+	bool others = false;
+
+	LockBuffer(buffer, BUFFER_LOCK_SHARE);
+	for (int offset = known_ours + 1; offset <= PageGetMaxOffsetNumber(page) && !others; offset++)
+	{
+		HeapTupleHeader tuple = tuple_at(page, offset);
+
+		others = tuple && HeapTupleHeaderGetRawXmin(tuple) != ours &&
+				 !TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetRawXmin(tuple));
+	}
+	LockBuffer(buffer, BUFFER_LOCK_UNLOCK);
+	return others;
+}

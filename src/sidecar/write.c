@@ -1,0 +1,239 @@
+/*-------------------------------------------------------------------------
+ *
+ * write.c
+ *	  Writing the sidecars of some pages.
+ *
+ * t_cid is read from the page under the same exclusive lock as the record is
+ * written, never remembered from the change.  So whatever happened to the tuple
+ * in between, in this backend or another, the last record about it in the WAL
+ * agrees with the page.
+ *
+ * Others lock heap pages in an order of their own, so we wait for a page's lock only
+ * while we hold none.  A page that is busy starts a new record.
+ *
+ * This also runs while a subtransaction aborts, so it allocates nothing.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "access/xloginsert.h"
+#include "executor/instrument.h"
+#include "miscadmin.h"
+#include "storage/bufmgr.h"
+
+#include "common/stats.h"
+#include "compat.h"
+#include "sidecar/write.h"
+#include "wal/settings.h"
+#include "wal/tuple_cid.h"
+#include "wal/writers.h"
+
+#define MAX_RUNS_PER_BLOCK 256
+#define MAX_BLOCK_DATA (1 + SidecarMaxPayload(MAX_RUNS_PER_BLOCK))
+
+/* A record that is being put together.  Its buffers are locked. */
+typedef struct Record
+{
+	int nblocks;
+	int ntuples;
+	Buffer buffers[SIDECAR_MAX_PAGES];
+	int starts[SIDECAR_MAX_PAGES + 1]; /* of each block's data: an opcode, then its payload */
+	uint8 data[3 * MAX_BLOCK_DATA];
+} Record;
+
+/* Call this before emit_sidecars() may be given several pages. */
+void
+emit_reserve_many_pages(void)
+{
+	XLogEnsureRecordSpace(SIDECAR_MAX_PAGES - 1, SIDECAR_MAX_PAGES);
+}
+
+/* For a dry run: count a record with so many bytes after the header that the server gives it. */
+void
+emit_count_unwritten(int length)
+{
+	int top_xid = IsSubxactTopXidLogPending() ? 1 + sizeof(TransactionId) : 0;
+
+	stats_add(STATS_DRY_RUN_BYTES, MAXALIGN(SizeOfXLogRecord + top_xid + length));
+}
+
+static pg_noinline void
+count_record(const Record *record)
+{
+	int length = record->starts[record->nblocks] - (record->nblocks > 1 ? 0 : 1);
+	RelFileLocator previous = {0};
+
+	for (int i = 0; i < record->nblocks; i++)
+	{
+		RelFileLocator locator;
+		ForkNumber fork;
+		BlockNumber block;
+
+		BufferGetTag(record->buffers[i], &locator, &fork, &block);
+		length += SizeOfXLogRecordBlockHeader + sizeof(block);
+		if (!RelFileLocatorEquals(locator, previous))
+			length += sizeof(locator);
+		previous = locator;
+	}
+	emit_count_unwritten(length);
+}
+
+static void
+insert_record(Record *record)
+{
+	uint64 wal_bytes_before = pgWalUsage.wal_bytes;
+	bool many = record->nblocks > 1;
+	XLogRecPtr lsn;
+
+	Assert(!mode_of_transaction()->dry_run && (!many || level_allows_many_pages()));
+	START_CRIT_SECTION();
+	XLogBeginInsert();
+	for (int i = 0; i < record->nblocks; i++)
+	{
+		/* A single block's opcode goes into the record's header. */
+		int start = record->starts[i] + (many ? 0 : 1);
+
+		MarkBufferDirty(record->buffers[i]);
+		/* Redo could do with a page image alone, but the readers could not. */
+		XLogRegisterBuffer(i, record->buffers[i], REGBUF_STANDARD | REGBUF_KEEP_DATA);
+		XLogRegisterBufData(i, (char *) &record->data[start], record->starts[i + 1] - start);
+	}
+	lsn = XLogInsert(REMOTE_WAL_RMGR_ID, many ? XLOG_SIDECAR_PAGES : record->data[0]);
+	for (int i = 0; i < record->nblocks; i++)
+		PageSetLSN(BufferGetPage(record->buffers[i]), lsn);
+	horizon_advance(lsn);
+	END_CRIT_SECTION();
+
+	stats_add(STATS_SIDECAR_RECORDS, 1);
+	stats_add(STATS_SIDECAR_BYTES, MAXALIGN64(pgWalUsage.wal_bytes - wal_bytes_before));
+	stats_add(STATS_SIDECAR_TUPLES, record->ntuples);
+}
+
+static void
+finish_record(Record *record)
+{
+	if (unlikely(mode_of_transaction()->dry_run))
+		count_record(record);
+	else
+		insert_record(record);
+	for (int i = 0; i < record->nblocks; i++)
+		LockBuffer(record->buffers[i], BUFFER_LOCK_UNLOCK);
+	record->nblocks = record->ntuples = 0;
+}
+
+static inline void
+lock_for_record(Record *record, Buffer buffer)
+{
+	if (record->nblocks > 0)
+	{
+		if (level_allows_many_pages() && record->nblocks < SIDECAR_MAX_PAGES &&
+			record->starts[record->nblocks] + MAX_BLOCK_DATA <= (int) sizeof(record->data) &&
+			ConditionalLockBuffer(buffer))
+			return;
+		finish_record(record);
+	}
+	LockBuffer(buffer, BUFFER_LOCK_EXCLUSIVE);
+}
+
+static void
+add_block(Record *record, Buffer buffer, const SidecarRun *runs, int nruns)
+{
+	int start = record->starts[record->nblocks];
+	uint8 *opcode = &record->data[start];
+	int length = sidecar_encode(GetTopFullTransactionIdIfAny(), GetCurrentTransactionIdIfAny(),
+								runs, nruns, opcode + 1, opcode);
+
+	record->buffers[record->nblocks++] = buffer;
+	record->starts[record->nblocks] = start + 1 + length;
+	for (int i = 0; i < nruns; i++)
+		record->ntuples += runs[i].count;
+}
+
+/* The offset, at most "end", where tuples stop having this run's t_cid */
+static OffsetNumber
+end_of_run(Page page, const SidecarRun *run, OffsetNumber end)
+{
+	int offset = run->offset + 1;
+
+	for (; offset < end; offset++)
+	{
+		HeapTupleHeader tuple = own_tuple(page, offset);
+
+		if (HeapTupleHeaderGetRawCommandId(tuple) != run->t_cid ||
+			tuple_is_combo(tuple) != run->combo)
+			break;
+	}
+	return offset;
+}
+
+static void
+add_page(Record *record, const PageChanges *changed)
+{
+	bool minimal = level_of_transaction() == LEVEL_MINIMAL;
+	TransactionId top_xid = GetTopTransactionIdIfAny();
+	Buffer buffer = changed->buffer;
+	Page page = BufferGetPage(buffer);
+	SidecarRun runs[MAX_RUNS_PER_BLOCK];
+	int nruns = 0;
+
+	lock_for_record(record, buffer);
+
+	for (const Change *change = changed->changes; change < changed->changes + changed->nchanges; change++)
+	{
+		OffsetNumber offset = change->offset;
+
+		while (offset < change->end)
+		{
+			HeapTupleHeader tuple = tuple_at(page, offset);
+			SidecarRun run = {
+				.subxact = change->xid - top_xid,
+				.command_id = change->cid,
+				.offset = offset,
+				.op = change->op,
+			};
+
+			/* A call that failed may have been given a TID without a tuple. */
+			if (tuple == NULL)
+				break;
+
+			run.t_cid = HeapTupleHeaderGetRawCommandId(tuple);
+			run.combo = tuple_is_combo(tuple);
+			offset = end_of_run(page, &run, change->end);
+			run.count = offset - run.offset;
+
+			/* Replay gives a plain 0 by itself.  Combo id 0 is not that. */
+			if (minimal && run.t_cid == FirstCommandId && !run.combo)
+				continue;
+
+			/* A run is logged under the lock that it was read under. */
+			runs[nruns++] = run;
+			if (nruns == MAX_RUNS_PER_BLOCK)
+			{
+				add_block(record, buffer, runs, nruns);
+				finish_record(record);
+				lock_for_record(record, buffer);
+				nruns = 0;
+			}
+		}
+	}
+
+	if (nruns > 0)
+		add_block(record, buffer, runs, nruns);
+	else
+		LockBuffer(buffer, BUFFER_LOCK_UNLOCK);
+}
+
+/* Log these changes.  Each page has been pinned since they were made, and comes only once. */
+void
+emit_sidecars(const PageChanges *pages, int npages)
+{
+	Record record;
+
+	record.nblocks = record.ntuples = record.starts[0] = 0;
+	for (int i = 0; i < npages; i++)
+		add_page(&record, &pages[i]);
+	if (record.nblocks > 0)
+		finish_record(&record);
+}

@@ -1,0 +1,192 @@
+/*-------------------------------------------------------------------------
+ *
+ * rmgr.c
+ *	  The resource manager for our records: redo, describe and mask.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/heapam_xlog.h"
+#include "access/xlog_internal.h"
+#include "access/xlogutils.h"
+#include "storage/bufmgr.h"
+
+#include "wal/command_record.h"
+#include "wal/decode.h"
+#include "wal/rmgr.h"
+#include "wal/sidecar_record.h"
+#include "wal/tuple_cid.h"
+
+StaticAssertDecl(REMOTE_WAL_RMGR_ID >= RM_MIN_CUSTOM_ID && REMOTE_WAL_RMGR_ID <= RM_MAX_CUSTOM_ID,
+				 "the resource manager id must be between 128 and 255");
+
+static void
+apply_run(Page page, const SidecarRun *run)
+{
+	for (int i = 0; i < run->count; i++)
+	{
+		HeapTupleHeader tuple = tuple_at(page, run->offset + i);
+
+		if (tuple == NULL)
+			elog(PANIC, "remote_wal redo: no tuple at offset %d", run->offset + i);
+		tuple_set_cid(tuple, run->t_cid, run->combo);
+	}
+}
+
+static void
+redo_block(XLogReaderState *record, int block_id)
+{
+	SidecarDecoder decoder;
+	SidecarRun run;
+	Buffer buffer = InvalidBuffer;
+	bool needs_redo;
+
+	sidecar_decode_block(&decoder, record, block_id);
+	needs_redo = !decoder.payload.error && XLogReadBufferForRedo(record, block_id, &buffer) == BLK_NEEDS_REDO;
+
+	/* To the end in any case: a malformed record is refused whatever state the page is in. */
+	while (sidecar_decode_next(&decoder, &run))
+	{
+		if (needs_redo)
+			apply_run(BufferGetPage(buffer), &run);
+	}
+	if (decoder.payload.error)
+		elog(PANIC, "remote_wal redo: cannot replay sidecar record: %s", decoder.payload.error);
+
+	if (needs_redo)
+	{
+		PageSetLSN(BufferGetPage(buffer), record->EndRecPtr);
+		MarkBufferDirty(buffer);
+	}
+	if (BufferIsValid(buffer))
+		UnlockReleaseBuffer(buffer);
+}
+
+/* A command record changes nothing. */
+static void
+redo_command(XLogReaderState *record)
+{
+	CommandRecord command;
+	const char *error = command_decode_record(&command, record);
+
+	if (error)
+		elog(PANIC, "remote_wal redo: cannot replay command record: %s", error);
+}
+
+static void
+redo_record(XLogReaderState *record)
+{
+	if (is_command_record(record))
+	{
+		redo_command(record);
+		return;
+	}
+	for (int block_id = 0; block_id < sidecar_block_count(record); block_id++)
+		redo_block(record, block_id);
+}
+
+static void
+describe_block(StringInfo buf, XLogReaderState *record, int block_id)
+{
+	SidecarDecoder decoder;
+	SidecarRun run;
+
+	sidecar_decode_block(&decoder, record, block_id);
+	appendStringInfo(buf, "top_xid " UINT64_FORMAT, U64FromFullTransactionId(decoder.top_xid));
+
+	while (sidecar_decode_next(&decoder, &run))
+	{
+		appendStringInfo(buf, "; %s off %u", sidecar_op_name(run.op), run.offset);
+		if (run.count > 1)
+			appendStringInfo(buf, "-%d", run.offset + run.count - 1);
+		if (run.subxact != 0)
+			appendStringInfo(buf, " xid " UINT64_FORMAT,
+							 U64FromFullTransactionId(sidecar_run_xid(&decoder, &run)));
+		if (run.op != SIDECAR_LOCK)
+			appendStringInfo(buf, " cid %u", run.command_id);
+		if (run.combo || run.t_cid != run.command_id)
+			appendStringInfo(buf, " %s %u", run.combo ? "combo" : "t_cid", run.t_cid);
+	}
+	if (decoder.payload.error)
+		appendStringInfo(buf, "; malformed: %s", decoder.payload.error);
+}
+
+static void
+describe_command(StringInfo buf, XLogReaderState *record)
+{
+	CommandRecord command;
+	const char *error = command_decode_record(&command, record);
+
+	if (error)
+	{
+		appendStringInfo(buf, "malformed: %s", error);
+		return;
+	}
+	appendStringInfo(buf, "top_xid " UINT64_FORMAT "; db %u cid %u statement %u depth %u",
+					 U64FromFullTransactionId(command.top_xid), command.database,
+					 command.command_id, command.statement, command.depth);
+	if (command.query_id != 0)
+		appendStringInfo(buf, " query_id " INT64_FORMAT, (int64) command.query_id);
+}
+
+static void
+describe_record(StringInfo buf, XLogReaderState *record)
+{
+	if (is_command_record(record))
+	{
+		describe_command(buf, record);
+		return;
+	}
+	for (int block_id = 0; block_id < sidecar_block_count(record); block_id++)
+	{
+		if ((XLogRecGetInfo(record) & XLR_RMGR_INFO_MASK) == XLOG_SIDECAR_PAGES)
+			appendStringInfo(buf, "%sblkref #%d: ", block_id > 0 ? "; " : "", block_id);
+		describe_block(buf, record, block_id);
+	}
+}
+
+static const char *
+identify_record(uint8 info)
+{
+	switch (info & XLR_RMGR_INFO_MASK)
+	{
+		case XLOG_SIDECAR_INSERT:
+			return "INSERT";
+		case XLOG_SIDECAR_UPDATE_OLD:
+			return "UPDATE_OLD";
+		case XLOG_SIDECAR_UPDATE_NEW:
+			return "UPDATE_NEW";
+		case XLOG_SIDECAR_DELETE:
+			return "DELETE";
+		case XLOG_SIDECAR_LOCK:
+			return "LOCK";
+		case XLOG_SIDECAR_UPDATE:
+			return "UPDATE";
+		case XLOG_SIDECAR_RUNS:
+			return "RUNS";
+		case XLOG_SIDECAR_PAGES:
+			return "PAGES";
+		case XLOG_COMMAND:
+			return "COMMAND";
+		case XLOG_COMMAND_QUERY:
+			return "COMMAND_QUERY";
+		default:
+			return NULL;
+	}
+}
+
+void
+rmgr_init(void)
+{
+	static RmgrData rmgr = {
+		.rm_name = "remote_wal",
+		.rm_redo = redo_record,
+		.rm_desc = describe_record,
+		.rm_identify = identify_record,
+		.rm_mask = heap_mask,
+		.rm_decode = decode_record,
+	};
+
+	RegisterCustomRmgr(REMOTE_WAL_RMGR_ID, &rmgr);
+}

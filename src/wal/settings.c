@@ -1,0 +1,168 @@
+/*-------------------------------------------------------------------------
+ *
+ * settings.c
+ *	  The settings that say what is written, and their values for this transaction.
+ *
+ * They are cluster-wide on purpose.  Replaying a row lock erases t_cid, so
+ * a session that opted out would damage the rows of one that had not.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "commands/dbcommands.h"
+#include "fmgr.h"
+#include "miscadmin.h"
+#include "utils/guc.h"
+#include "utils/memutils.h"
+
+#include "common/once_per_database.h"
+#include "common/version.h"
+#include "compat.h"
+#include "wal/settings.h"
+
+#define REFUSAL_DETAIL "The heap's callbacks could not be replaced: %s."
+
+static const struct config_enum_entry level_options[] = {
+	{"off", LEVEL_OFF, false},
+	{"minimal", LEVEL_MINIMAL, false},
+	{"remote", LEVEL_REMOTE, false},
+	{NULL, 0, false},
+};
+
+static int level_setting;
+static bool log_commands_setting;
+static bool dry_run_setting;
+
+/* The three together.  An assign hook runs before its variable is set. */
+static CaptureMode settings;
+
+static const char *capture_refusal;
+
+TransactionLevel transaction_level;
+
+SQL_FUNCTION(remote_wal_check_platform);
+
+static pg_noinline void
+refuse_commands(ExtensionVersion version)
+{
+	transaction_level.mode.log_commands = false;
+	if (!mode_captures(transaction_level.mode))
+		horizon_end_capture();
+
+	if (version == EXTENSION_0_1_0 && once_claim_database())
+		ereport(LOG,
+				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				 errmsg("\"remote_wal.log_commands\" has no effect in database \"%s\"", get_database_name(MyDatabaseId)),
+				 errdetail("Its remote_wal extension is at version 0.1.0."),
+				 errhint("When every standby has the new library, run ALTER EXTENSION remote_wal UPDATE there.")));
+}
+
+void
+level_fix(void)
+{
+	/* With everything off, a write does not read or lock pg_extension. */
+	ExtensionVersion version = mode_captures(horizon_mode()) ? extension_version() : EXTENSION_ABSENT;
+
+	transaction_level.mode = version != EXTENSION_ABSENT ? horizon_begin_capture() : (CaptureMode){.word = 0};
+	transaction_level.many_pages = version >= EXTENSION_0_2_0;
+	transaction_level.is_fixed = true;
+	if (unlikely(transaction_level.mode.log_commands) && version < EXTENSION_0_2_0)
+		refuse_commands(version);
+}
+
+void
+level_end_transaction(void)
+{
+	if (transaction_level.is_fixed && mode_captures(transaction_level.mode))
+		horizon_end_capture();
+	transaction_level.is_fixed = false;
+}
+
+static bool
+check_capture(bool wanted)
+{
+	if (!wanted || capture_refusal == NULL)
+		return true;
+
+	GUC_check_errcode(ERRCODE_FEATURE_NOT_SUPPORTED);
+	GUC_check_errdetail(REFUSAL_DETAIL, capture_refusal);
+	return false;
+}
+
+static bool
+check_level(int *newval, void **extra, GucSource source)
+{
+	return check_capture(*newval != LEVEL_OFF);
+}
+
+static bool
+check_log_commands(bool *newval, void **extra, GucSource source)
+{
+	return check_capture(*newval);
+}
+
+static void
+assign_level(int newval, void *extra)
+{
+	settings.level = newval;
+	horizon_set_mode(settings);
+}
+
+static void
+assign_log_commands(bool newval, void *extra)
+{
+	settings.log_commands = newval;
+	horizon_set_mode(settings);
+}
+
+static void
+assign_dry_run(bool newval, void *extra)
+{
+	settings.dry_run = newval;
+	horizon_set_mode(settings);
+}
+
+static void
+warn_if_refused(void)
+{
+	if (capture_refusal)
+		ereport(WARNING,
+				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				 errmsg("remote_wal cannot write sidecars on this platform"),
+				 errdetail(REFUSAL_DETAIL, capture_refusal),
+				 errhint("\"remote_wal.level\" stays \"off\". Sequences and replay are not affected.")));
+}
+
+/* Run by the install script, so that CREATE EXTENSION gives the warning too. */
+Datum
+remote_wal_check_platform(PG_FUNCTION_ARGS)
+{
+	warn_if_refused();
+	PG_RETURN_VOID();
+}
+
+/* "refusal" is NULL, or why changes cannot be captured. */
+void
+level_init(const char *refusal)
+{
+	capture_refusal = refusal ? MemoryContextStrdup(TopMemoryContext, refusal) : NULL;
+	warn_if_refused();
+
+	level_setting = refusal ? LEVEL_OFF : LEVEL_REMOTE;
+	DefineCustomEnumVariable("remote_wal.level",
+							 "Sets which row changes get a sidecar record.",
+							 "Applies to databases that have the extension.",
+							 &level_setting, level_setting,
+							 level_options, PGC_SIGHUP, 0,
+							 check_level, assign_level, NULL);
+	DefineCustomBoolVariable("remote_wal.log_commands",
+							 "Logs which command and statement made each row change.",
+							 "Applies to databases that have the extension.",
+							 &log_commands_setting, false, PGC_SIGHUP, 0,
+							 check_log_commands, assign_log_commands, NULL);
+	DefineCustomBoolVariable("remote_wal.dry_run",
+							 "Counts the bytes of sidecar and command records instead of writing them.",
+							 NULL, &dry_run_setting, false, PGC_SIGHUP, 0,
+							 NULL, assign_dry_run, NULL);
+}
