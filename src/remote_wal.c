@@ -19,7 +19,6 @@
 #include "heap.h"
 #include "inspect/segment.h"
 #include "sequence/detect.h"
-#include "sequence/flush.h"
 #include "sequence/fmgr_wrappers.h"
 #include "sequence/identity_plan.h"
 #include "sequence/label.h"

@@ -21,7 +21,7 @@
 
 #include "common/worker_latch.h"
 #include "compat.h"
-#include "sequence/flush.h"
+#include "sequence/standby_wait.h"
 #include "sequence/standbys.h"
 #include "sequence/window_expiry.h"
 #include "sidecar/deadlock.h"

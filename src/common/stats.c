@@ -18,9 +18,9 @@
 #include "storage/spin.h"
 #include "utils/timestamp.h"
 
-#include "common/result.h"
 #include "common/shmem.h"
 #include "common/stats.h"
+#include "common/version.h"
 #include "compat.h"
 
 typedef union BackendCounters

@@ -8,7 +8,20 @@
 #ifndef REMOTE_WAL_SEQUENCE_DETECT_H
 #define REMOTE_WAL_SEQUENCE_DETECT_H
 
-#include "sequence/draw.h"
+typedef enum DrawEvidence
+{
+	DRAW_NONE,
+	DRAW_DOUBTFUL, /* it was read first, but a draw could have gone unseen */
+	DRAW_LOCKED,   /* nothing that we saw took its lock */
+	DRAW_SEEN,
+} DrawEvidence;
+
+typedef struct Draw
+{
+	Oid relid;
+	DrawEvidence evidence;
+	int log_ahead; /* the most values that may be logged ahead */
+} Draw;
 
 extern void touched_init(void);
 extern void touched_end_transaction(void);

@@ -10,7 +10,19 @@
 
 #include "nodes/parsenodes.h"
 
-#include "sequence/label_text.h"
+#include "sequence/settings.h"
+
+#define NO_LOG_AHEAD_LIMIT (-1)
+
+typedef struct Label
+{
+	SequenceSync sync; /* SYNC_OFF if it is left out */
+	int log_ahead;
+} Label;
+
+#define NO_LABEL ((Label){SYNC_OFF, NO_LOG_AHEAD_LIMIT})
+
+extern Label label_parse(const char *text);
 
 extern bool labels_known_absent;
 

@@ -40,8 +40,8 @@
 
 #include "common/shmem.h"
 #include "compat.h"
-#include "sequence/flush.h"
 #include "sequence/page.h"
+#include "sequence/standby_wait.h"
 #include "sequence/tuple.h"
 #include "sequence/window.h"
 #include "sequence/window_expiry.h"

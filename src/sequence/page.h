@@ -11,7 +11,7 @@
 #include "access/xlogdefs.h"
 #include "utils/relcache.h"
 
-#include "sequence/draw.h"
+#include "sequence/detect.h"
 
 typedef struct Cover
 {

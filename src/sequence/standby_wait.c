@@ -11,6 +11,10 @@
  * We go by the positions of the standbys that are synchronous now.  The server's
  * queue serves only to wake us, and where it cannot, below the mark, we poll.
  *
+ * A window is renewed while the last one still has values, so that the new record
+ * is on the standbys before any draw needs it.  The WAL writer would get to it too
+ * late, so the worker flushes it.  If that fails to happen, a draw does it.
+ *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
@@ -18,6 +22,7 @@
 #include "access/xact.h"
 #include "access/xlog.h"
 #include "miscadmin.h"
+#include "port/atomics.h"
 #include "postmaster/interrupt.h"
 #include "replication/syncrep.h"
 #include "replication/walsender.h"
@@ -28,7 +33,9 @@
 #include "utils/timeout.h"
 #include "utils/timestamp.h"
 
+#include "common/shmem.h"
 #include "common/stats.h"
+#include "common/worker_latch.h"
 #include "compat.h"
 #include "sequence/settings.h"
 #include "sequence/standby_wait.h"
@@ -230,4 +237,45 @@ void
 wait_init(void (*callback)(void))
 {
 	before_sleep = callback;
+}
+
+static pg_atomic_uint64 *wanted;
+
+void
+flush_soon(XLogRecPtr lsn)
+{
+	uint64 current = pg_atomic_read_u64(wanted);
+
+	while (current < lsn && !pg_atomic_compare_exchange_u64(wanted, &current, lsn))
+		;
+	wakeup_worker();
+}
+
+/* For the worker */
+void
+flush_work(void)
+{
+	XLogFlush(pg_atomic_read_u64(wanted));
+}
+
+static Size
+flush_size(void)
+{
+	return sizeof(pg_atomic_uint64);
+}
+
+static void
+flush_attach(void *memory, bool found)
+{
+	wanted = memory;
+	if (!found)
+		pg_atomic_init_u64(wanted, InvalidXLogRecPtr);
+}
+
+void
+flush_init(void)
+{
+	static ShmemArea area = {"remote_wal flush", flush_size, flush_attach};
+
+	shmem_register(&area);
 }

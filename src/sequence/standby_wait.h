@@ -13,4 +13,8 @@
 extern void wait_init(void (*callback)(void));
 extern void wait_until_durable(XLogRecPtr lsn);
 
+extern void flush_init(void);
+extern void flush_soon(XLogRecPtr lsn);
+extern void flush_work(void);
+
 #endif

@@ -27,7 +27,6 @@
 
 #include "common/statement_stack.h"
 #include "sidecar/batch.h"
-#include "sidecar/budget.h"
 #include "sidecar/copy_stall.h"
 #include "sidecar/pins.h"
 #include "wal/settings.h"

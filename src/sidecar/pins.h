@@ -12,6 +12,15 @@
 #include "storage/buf.h"
 #include "utils/relcache.h"
 
+/* Pins that a statement may hold without anybody minding */
+#define HANDFUL_OF_PINS 4
+
+#define MAX_BATCH_PAGES 1024
+
+extern void budget_init(void);
+extern bool budget_claim(int pins);
+extern void budget_release(void);
+
 typedef struct KeptPin
 {
 	Buffer buffer;
