@@ -90,7 +90,7 @@ capture_insert(Relation rel, TupleTableSlot *slot, CommandId cid, int options,
 	bool captured = bistate ? is_command_captured(rel, cid) : is_change_captured(rel, SIDECAR_INSERT, cid);
 
 	if (bistate)
-		position_note_bulk_insert();
+		statement_stack_note_bulk_insert();
 	command_before_change(rel, cid);
 	heap.tuple_insert(rel, slot, cid, options, bistate);
 	if (captured)
@@ -107,7 +107,7 @@ capture_multi_insert(Relation rel, TupleTableSlot **slots, int nslots, CommandId
 	bool captured = is_command_captured(rel, cid);
 	int count;
 
-	position_note_bulk_insert();
+	statement_stack_note_bulk_insert();
 	if (nslots > 0)
 		command_before_change(rel, cid);
 	heap.multi_insert(rel, slots, nslots, cid, options, bistate);
@@ -283,7 +283,7 @@ note_lock(Relation rel, TupleTableSlot *slot)
 	LockBuffer(buffer, BUFFER_LOCK_UNLOCK);
 
 	/* Only a tuple's inserter and its updater read t_cid. */
-	if (!being_updated && level_of_transaction() == LEVEL_MINIMAL &&
+	if (!being_updated && transaction_sidecar_level() == LEVEL_MINIMAL &&
 		(!inserted_by_us || (!in_statement() && scope_is_plain_apply(rel, SIDECAR_LOCK))))
 		return;
 
@@ -353,7 +353,7 @@ capture_new_file(Relation rel, const RelFileLocator *locator, char persistence,
 
 /* Returns NULL, or why the callbacks could not be replaced. */
 const char *
-capture_init(void)
+heap_hooks_init(void)
 {
 	const TableAmRoutine *routine = GetHeapamTableAmRoutine();
 	TableAmRoutine wrapped = *routine;

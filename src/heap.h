@@ -8,6 +8,6 @@
 #ifndef REMOTE_WAL_HEAP_H
 #define REMOTE_WAL_HEAP_H
 
-extern const char *capture_init(void);
+extern const char *heap_hooks_init(void);
 
 #endif

@@ -47,29 +47,29 @@ _PG_init(void)
 				 errmsg("remote_wal must be loaded via \"shared_preload_libraries\""),
 				 errhint("Add remote_wal to \"shared_preload_libraries\" and restart the server, standbys first.")));
 
-	extension_init();
-	horizon_init();
+	version_init();
+	writers_init();
 	statement_init();
 	transaction_init();
-	once_init();
+	once_per_database_init();
 	stats_init();
-	wakeup_init();
+	worker_latch_init();
 	worker_init();
 
 	rmgr_init();
 	catalog_redo_init();
-	level_init(capture_init());
+	wal_settings_init(heap_hooks_init());
 	batch_init();
 
-	mode_init();
-	touched_init();
+	sequence_settings_init();
+	detect_init();
 	sequence_page_init();
 	label_init();
-	wide_init();
+	expiry_init();
 	flush_init();
 	standbys_init();
-	wait_init(batch_flush);
-	redirect_init(wrapper_init());
+	standby_wait_init(batch_flush);
+	identity_plan_init(fmgr_wrappers_init());
 
 	segment_init();
 

@@ -128,7 +128,7 @@ statement_ExecutorStart(QueryDesc *queryDesc, int eflags)
 	MemoryContextCallback *callback = &only_executor;
 
 	if (may_fill_identity(queryDesc) && !(eflags & EXEC_FLAG_EXPLAIN_ONLY))
-		touched_note_writer();
+		detect_note_writer();
 	next_ExecutorStart(queryDesc, eflags);
 
 	/* An executor that fails never reaches ExecutorEnd(); its memory does go. */

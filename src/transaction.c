@@ -72,10 +72,10 @@ transaction_callback(XactEvent event, void *arg)
 			batch_end_transaction();
 			command_end_transaction();
 			label_end_transaction();
-			level_end_transaction();
+			wal_settings_end_transaction();
 			sync_end_transaction();
-			touched_end_transaction();
-			wrapper_end_transaction();
+			detect_end_transaction();
+			fmgr_wrappers_end_transaction();
 			break;
 	}
 }
@@ -102,7 +102,7 @@ transaction_go_first(void)
 
 /* Register our callback again, unless the list shows that we did so for this wrapper. */
 static void
-overtake_wrapper(const FdwRoutine *routine, List **done)
+go_before_fdw(const FdwRoutine *routine, List **done)
 {
 	if (!list_member_ptr(*done, (void *) routine->BeginForeignScan))
 	{
@@ -115,7 +115,7 @@ overtake_wrapper(const FdwRoutine *routine, List **done)
 }
 
 static void
-overtake_wrappers(const List *result_relations)
+go_before_fdws_of(const List *result_relations)
 {
 	const ListCell *cell;
 
@@ -124,7 +124,7 @@ overtake_wrappers(const List *result_relations)
 		const FdwRoutine *routine = ((const ResultRelInfo *) lfirst(cell))->ri_FdwRoutine;
 
 		if (routine)
-			overtake_wrapper(routine, &overtaken);
+			go_before_fdw(routine, &overtaken);
 	}
 }
 
@@ -135,8 +135,8 @@ overtake_wrappers(const List *result_relations)
 void
 transaction_go_before_foreign_tables(const EState *estate)
 {
-	overtake_wrappers(estate->es_opened_result_relations);
-	overtake_wrappers(estate->es_tuple_routing_result_relations);
+	go_before_fdws_of(estate->es_opened_result_relations);
+	go_before_fdws_of(estate->es_tuple_routing_result_relations);
 }
 
 /*
@@ -162,7 +162,7 @@ transaction_after_nested_utility(NodeTag statement)
 			GetForeignDataWrapper(GetForeignServer(GetForeignServerIdByRelId(lfirst_oid(cell)))->fdwid);
 
 		if (OidIsValid(wrapper->fdwhandler))
-			overtake_wrapper(GetFdwRoutine(wrapper->fdwhandler), &overtaken_by_lock);
+			go_before_fdw(GetFdwRoutine(wrapper->fdwhandler), &overtaken_by_lock);
 	}
 	list_free(tables);
 }

@@ -45,8 +45,8 @@ remote_wal_worker_main(Datum arg)
 	BackgroundWorkerInitializeConnection(NULL, NULL, 0);
 	standbys_publish_rule();
 	idle_event = WaitEventExtensionNew("RemoteWalWorkerMain");
-	wakeup_register_worker();
-	wide_worker_starts();
+	worker_latch_register();
+	expiry_worker_starts();
 
 	while (!ShutdownRequestPending)
 	{
@@ -54,7 +54,7 @@ remote_wal_worker_main(Datum arg)
 		long deadlock_nap_ms;
 
 		flush_work();
-		nap_ms = wide_work();
+		nap_ms = expiry_work();
 		deadlock_nap_ms = deadlock_work();
 		nap_ms = Min(nap_ms, deadlock_nap_ms);
 
@@ -73,7 +73,7 @@ remote_wal_worker_main(Datum arg)
 			standbys_publish_rule();
 		}
 	}
-	wide_worker_stops();
+	expiry_worker_stops();
 
 	/* After 0 there would be no restart, and this may be pg_terminate_backend(). */
 	proc_exit(1);

@@ -48,18 +48,18 @@ insert_record(const CommandRecord *command)
 	uint8 opcode;
 	int length = command_encode(command, payload, &opcode);
 
-	if (mode_of_transaction()->dry_run)
+	if (transaction_wal_settings()->dry_run)
 	{
 		int origin = replorigin_session_origin != InvalidRepOriginId ? 1 + sizeof(RepOriginId) : 0;
 
-		emit_count_unwritten(origin + SizeOfXLogRecordDataHeaderShort + length);
+		dry_run_count_record(origin + SizeOfXLogRecordDataHeaderShort + length);
 		return;
 	}
 
 	XLogBeginInsert();
 	XLogRegisterData((char *) payload, length);
 	XLogSetRecordFlags(XLOG_INCLUDE_ORIGIN);
-	horizon_advance(XLogInsert(REMOTE_WAL_RMGR_ID, opcode));
+	writers_note_record(XLogInsert(REMOTE_WAL_RMGR_ID, opcode));
 
 	stats_add(STATS_COMMAND_RECORDS, 1);
 	stats_add(STATS_COMMAND_BYTES, MAXALIGN64(pgWalUsage.wal_bytes - wal_bytes_before));
@@ -69,7 +69,7 @@ static void
 announce(CommandId cid)
 {
 	TransactionId xid = GetCurrentTransactionId();
-	Attribution attribution = position_attribution();
+	Attribution attribution = statement_stack_attribution();
 	CommandRecord command = {
 		.top_xid = GetTopFullTransactionId(),
 		.subxact = xid - GetTopTransactionId(),
@@ -80,7 +80,7 @@ announce(CommandId cid)
 		.query_id = attribution.query_id,
 	};
 
-	Assert(mode_of_transaction()->log_commands);
+	Assert(transaction_wal_settings()->log_commands);
 	insert_record(&command);
 	last = (Announced){
 		.xid = xid,
@@ -104,7 +104,7 @@ is_announced(CommandId cid)
 		return !in_statement();
 
 	/* Two statements can share a command id: a SQL function's last leaves it to the next. */
-	now = position_attribution();
+	now = statement_stack_attribution();
 	return last.command_id == cid && last.attribution.outermost == now.outermost &&
 		   last.attribution.depth == now.depth && last.attribution.query_id == now.query_id;
 }
@@ -135,7 +135,7 @@ command_before_truncate(Relation rel)
 			command_before_change(rel, GetCurrentCommandId(false));
 	}
 	else if (frame->utility == T_TruncateStmt && !frame->truncates &&
-			 truncate_is_logged(rel) && mode_of_transaction()->log_commands)
+			 truncate_is_logged(rel) && transaction_wal_settings()->log_commands)
 	{
 		announce(GetCurrentCommandId(false));
 		frame->truncates = true;
@@ -155,7 +155,7 @@ uint64
 command_find_query_id(const PlannedStmt *statement, const char *source_text)
 {
 	Query *query;
-	bool wanted = level_is_fixed() ? mode_of_transaction()->log_commands : horizon_mode().log_commands;
+	bool wanted = wal_settings_are_frozen() ? transaction_wal_settings()->log_commands : writers_settings().log_commands;
 	MemoryContext scratch;
 	MemoryContext caller;
 	uint64 query_id;

@@ -23,7 +23,7 @@ extern void command_end_transaction(void);
 static inline void
 command_before_change(Relation rel, CommandId cid)
 {
-	if (unlikely(mode_of_transaction()->log_commands))
+	if (unlikely(transaction_wal_settings()->log_commands))
 		command_announce(rel, cid);
 }
 

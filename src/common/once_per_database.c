@@ -22,7 +22,7 @@ static pg_atomic_uint32 *databases;
 
 /* True for the first call in this database since the server started */
 bool
-once_claim_database(void)
+once_per_database(void)
 {
 	static bool asked;
 
@@ -53,7 +53,7 @@ once_attach(void *memory, bool found)
 }
 
 void
-once_init(void)
+once_per_database_init(void)
 {
 	static ShmemArea area = {"remote_wal databases", once_size, once_attach};
 

@@ -8,7 +8,7 @@
 #ifndef REMOTE_WAL_COMMON_ONCE_PER_DATABASE_H
 #define REMOTE_WAL_COMMON_ONCE_PER_DATABASE_H
 
-extern void once_init(void);
-extern bool once_claim_database(void);
+extern void once_per_database_init(void);
+extern bool once_per_database(void);
 
 #endif

@@ -38,7 +38,7 @@ query_id_of(const Frame *frame)
  * as one outermost statement, which is not itself seen.
  */
 Attribution
-position_attribution(void)
+statement_stack_attribution(void)
 {
 	Attribution result = {.outermost = 2 * position.client_statements + 1};
 	const Frame *frame = position.frame;

@@ -39,11 +39,11 @@ typedef struct Attribution
 
 extern Position position;
 
-extern Attribution position_attribution(void);
+extern Attribution statement_stack_attribution(void);
 
 /* For inserts that come with a bulk insert state, as COPY's own do */
 static inline void
-position_note_bulk_insert(void)
+statement_stack_note_bulk_insert(void)
 {
 	if (position.frame)
 		position.frame->copy_ahead = false;

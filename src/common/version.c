@@ -99,7 +99,7 @@ extension_version(void)
 }
 
 void
-extension_init(void)
+version_init(void)
 {
 	CacheRegisterSyscacheCallback(PROCOID, function_changed, (Datum) 0);
 }

@@ -21,7 +21,7 @@ typedef enum ExtensionVersion
 	EXTENSION_0_2_0,	   /* or later */
 } ExtensionVersion;
 
-extern void extension_init(void);
+extern void version_init(void);
 extern ExtensionVersion extension_version(void);
 
 /* A function's rows, made one at a time */

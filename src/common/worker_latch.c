@@ -28,7 +28,7 @@ worker_exits(int code, Datum arg)
 }
 
 void
-wakeup_register_worker(void)
+worker_latch_register(void)
 {
 	before_shmem_exit(worker_exits, (Datum) 0);
 	*worker = MyProc;
@@ -37,7 +37,7 @@ wakeup_register_worker(void)
 
 /* 0 if there is none */
 int
-wakeup_worker_pid(void)
+worker_latch_pid(void)
 {
 	const PGPROC *proc = *worker;
 
@@ -45,7 +45,7 @@ wakeup_worker_pid(void)
 }
 
 void
-wakeup_worker(void)
+worker_latch_set(void)
 {
 	PGPROC *proc;
 
@@ -56,21 +56,21 @@ wakeup_worker(void)
 }
 
 static Size
-wakeup_size(void)
+worker_latch_size(void)
 {
 	return sizeof(PGPROC *);
 }
 
 static void
-wakeup_attach(void *memory, bool found)
+worker_latch_attach(void *memory, bool found)
 {
 	worker = memory;
 }
 
 void
-wakeup_init(void)
+worker_latch_init(void)
 {
-	static ShmemArea area = {"remote_wal worker", wakeup_size, wakeup_attach};
+	static ShmemArea area = {"remote_wal worker", worker_latch_size, worker_latch_attach};
 
 	shmem_register(&area);
 }

@@ -13,9 +13,9 @@
 /* What a part's call in the worker returns when it has nothing to wait for */
 #define NAP_UNTIL_WOKEN LONG_MAX
 
-extern void wakeup_init(void);
-extern void wakeup_register_worker(void);
-extern int wakeup_worker_pid(void);
-extern void wakeup_worker(void);
+extern void worker_latch_init(void);
+extern void worker_latch_register(void);
+extern int worker_latch_pid(void);
+extern void worker_latch_set(void);
 
 #endif

@@ -46,14 +46,14 @@ remote_wal_get_status(PG_FUNCTION_ARGS)
 {
 	/* Asked first: the horizon is good only if recovery had ended before it. */
 	bool in_recovery = RecoveryInProgress();
-	Horizon horizon = horizon_read();
+	WritersStatus horizon = writers_status();
 	Datum values[COLUMNS];
 	bool nulls[COLUMNS] = {[COL_LAST_SIDECAR_LSN] = in_recovery};
 	TupleDesc tupdesc = result_columns(fcinfo, COLUMNS, COLUMNS);
 
 	values[COL_RMGR_ID] = Int32GetDatum(REMOTE_WAL_RMGR_ID);
 	/* This is all that 0.1.0's view goes by, and other databases may log commands. */
-	values[COL_LEVEL_IS_OFF] = BoolGetDatum(!mode_captures(horizon.mode));
+	values[COL_LEVEL_IS_OFF] = BoolGetDatum(!wal_settings_write_records(horizon.mode));
 	values[COL_CAPTURING] = Int32GetDatum(horizon.capturing);
 	values[COL_LAST_SIDECAR_LSN] = LSNGetDatum(horizon.lsn);
 
@@ -64,8 +64,8 @@ Datum
 remote_wal_get_mode(PG_FUNCTION_ARGS)
 {
 	TupleDesc tupdesc = result_columns(fcinfo, MODE_COLUMNS, MODE_COLUMNS);
-	CaptureMode mode = horizon_mode();
-	int worker_pid = wakeup_worker_pid();
+	WalSettings mode = writers_settings();
+	int worker_pid = worker_latch_pid();
 	Datum values[MODE_COLUMNS] = {
 		[MODE_LEVEL_IS_OFF] = BoolGetDatum(mode.level == LEVEL_OFF),
 		[MODE_LOG_COMMANDS] = BoolGetDatum(mode.log_commands),

@@ -63,7 +63,7 @@ database_before_utility(const Node *statement)
 
 	/* The worker cannot end these during a move, which may take long. */
 	if (IsA(statement, AlterDatabaseStmt) && !RecoveryInProgress())
-		wide_try_end_in_database(get_database_oid(((const AlterDatabaseStmt *) statement)->dbname, true));
+		expiry_try_end_in_database(get_database_oid(((const AlterDatabaseStmt *) statement)->dbname, true));
 }
 
 /* The OIDs in a catalog whose first column is its OID */
@@ -135,7 +135,7 @@ end_windows_in_tablespace(Oid database, Oid tablespace)
 		if (is_one_block_file(path, entry->d_name))
 		{
 			LocatorNumber(locator) = atooid(entry->d_name);
-			wide_end_template_file(&locator);
+			expiry_end_template_file(&locator);
 		}
 	}
 	FreeDir(directory);
@@ -151,7 +151,7 @@ before_clone(void)
 
 	if (!OidIsValid(source))
 		return;
-	wide_end_in_template(source);
+	expiry_end_in_template(source);
 
 	/*
 	 * file_copy ends with a checkpoint, after which the server disregards log_cnt.
@@ -198,7 +198,7 @@ after_alter(Oid database)
 	Oid new_tablespace = tablespace_of(database, SnapshotSelf);
 
 	if (new_tablespace != old_tablespace)
-		wide_follow_move(database, old_tablespace, new_tablespace);
+		expiry_follow_move(database, old_tablespace, new_tablespace);
 }
 
 /* The object access hook, for an object that is a database */

@@ -57,7 +57,7 @@ typedef struct Activity
 	bool wrote;			 /* a statement that can fill an identity column */
 	bool c_code;		 /* of an extension, prepared at any time */
 	bool volatile_c_code;
-	bool could_call; /* since touched_forget_run() */
+	bool could_call; /* since detect_forget_run() */
 	int unseen_log_ahead;
 	int nseen;
 } Activity;
@@ -79,10 +79,10 @@ find_seen(Oid relid)
 
 /* The setting counts as it is now: a function's SET clause will have ended by the commit. */
 void
-touched_note_draw(Oid relid)
+detect_note_draw(Oid relid)
 {
 	Draw *draw = find_seen(relid);
-	int log_ahead = mode_log_ahead();
+	int log_ahead = setting_log_ahead();
 
 	activity.could_draw = true;
 	if (draw)
@@ -98,7 +98,7 @@ touched_note_draw(Oid relid)
 
 /* A reader is the first to lock this sequence. */
 void
-touched_note_read(Oid relid)
+detect_note_read(Oid relid)
 {
 	bool found;
 
@@ -108,7 +108,7 @@ touched_note_read(Oid relid)
 }
 
 void
-touched_note_unwrapped_read(void)
+detect_note_unwrapped_read(void)
 {
 	activity.unwrapped_read = true;
 }
@@ -116,14 +116,14 @@ touched_note_unwrapped_read(void)
 static void
 note_unseen_drawer(void)
 {
-	int log_ahead = mode_log_ahead();
+	int log_ahead = setting_log_ahead();
 
 	activity.could_draw |= !XactReadOnly;
 	activity.unseen_log_ahead = Min(activity.unseen_log_ahead, log_ahead);
 }
 
 void
-touched_note_c_code(bool is_volatile)
+detect_note_c_code(bool is_volatile)
 {
 	activity.c_code = activity.could_call = true;
 	activity.volatile_c_code |= is_volatile;
@@ -131,7 +131,7 @@ touched_note_c_code(bool is_volatile)
 }
 
 void
-touched_note_writer(void)
+detect_note_writer(void)
 {
 	activity.wrote = true;
 	note_unseen_drawer();
@@ -142,7 +142,7 @@ touched_note_writer(void)
  * language draws through expressions, which the wrapper sees.  C need not.
  */
 void
-touched_note_function(Oid funcid, bool only_triggers)
+detect_note_function(Oid funcid, bool only_triggers)
 {
 	HeapTuple tuple;
 	Form_pg_proc proc;
@@ -150,7 +150,7 @@ touched_note_function(Oid funcid, bool only_triggers)
 	/* Spare the lookup while the answer is unlikely to be needed. */
 	if (!policy_may_apply())
 	{
-		touched_note_c_code(true);
+		detect_note_c_code(true);
 		return;
 	}
 
@@ -165,26 +165,26 @@ touched_note_function(Oid funcid, bool only_triggers)
 	if ((proc->prolang == ClanguageId || proc->prolang == INTERNALlanguageId) &&
 		(!only_triggers || proc->prorettype == TRIGGEROID || proc->prorettype == EVENT_TRIGGEROID) &&
 		proc->pronamespace != get_namespace_oid("remote_wal", true))
-		touched_note_c_code(proc->provolatile == PROVOLATILE_VOLATILE);
+		detect_note_c_code(proc->provolatile == PROVOLATILE_VOLATILE);
 	ReleaseSysCache(tuple);
 }
 
-/* May C code have drawn since touched_forget_run()? */
+/* May C code have drawn since detect_forget_run()? */
 bool
-touched_c_code_has_run(void)
+detect_c_code_has_run(void)
 {
 	return activity.c_code && activity.could_call;
 }
 
 void
-touched_forget_run(void)
+detect_forget_run(void)
 {
 	activity.could_call = false;
 }
 
 /* Has the transaction been read-only throughout? */
 bool
-touched_nothing(void)
+detect_is_read_only(void)
 {
 	return XactReadOnly && !activity.could_draw &&
 		   !TransactionIdIsValid(GetTopTransactionIdIfAny());
@@ -206,11 +206,11 @@ may_have_drawn_unseen(Oid relid)
 
 /* For a sequence on which the transaction holds a draw's lock */
 Draw
-touched_draw(Oid relid)
+detect_draw(Oid relid)
 {
 	const Draw *seen_draw = find_seen(relid);
 	Draw draw = {relid, DRAW_LOCKED, activity.unseen_log_ahead};
-	int log_ahead = mode_log_ahead();
+	int log_ahead = setting_log_ahead();
 
 	if (seen_draw)
 		draw = *seen_draw;
@@ -224,13 +224,13 @@ touched_draw(Oid relid)
 }
 
 void
-touched_end_transaction(void)
+detect_end_transaction(void)
 {
 	activity = no_activity;
 }
 
 void
-touched_init(void)
+detect_init(void)
 {
 	activity = no_activity;
 }

@@ -23,21 +23,21 @@ typedef struct Draw
 	int log_ahead; /* the most values that may be logged ahead */
 } Draw;
 
-extern void touched_init(void);
-extern void touched_end_transaction(void);
+extern void detect_init(void);
+extern void detect_end_transaction(void);
 
 /* What the transaction does */
-extern void touched_note_draw(Oid relid);
-extern void touched_note_read(Oid relid);
-extern void touched_note_unwrapped_read(void);
-extern void touched_note_function(Oid funcid, bool only_triggers);
-extern void touched_note_c_code(bool is_volatile);
-extern void touched_note_writer(void);
+extern void detect_note_draw(Oid relid);
+extern void detect_note_read(Oid relid);
+extern void detect_note_unwrapped_read(void);
+extern void detect_note_function(Oid funcid, bool only_triggers);
+extern void detect_note_c_code(bool is_volatile);
+extern void detect_note_writer(void);
 
 /* What follows from that */
-extern bool touched_nothing(void);
-extern Draw touched_draw(Oid relid);
-extern bool touched_c_code_has_run(void);
-extern void touched_forget_run(void);
+extern bool detect_is_read_only(void);
+extern Draw detect_draw(Oid relid);
+extern bool detect_c_code_has_run(void);
+extern void detect_forget_run(void);
 
 #endif

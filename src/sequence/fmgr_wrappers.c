@@ -46,7 +46,7 @@ wrapped_nextval(PG_FUNCTION_ARGS)
 	Oid relid = PG_GETARG_OID(0);
 	Datum value = next_nextval(fcinfo);
 
-	touched_note_draw(relid);
+	detect_note_draw(relid);
 	sync_after_draw(relid);
 	return value;
 }
@@ -56,7 +56,7 @@ static Datum
 read_sequence(PGFunction reader, FunctionCallInfo fcinfo)
 {
 	if (!holds_drawing_lock(PG_GETARG_OID(0)))
-		touched_note_read(PG_GETARG_OID(0));
+		detect_note_read(PG_GETARG_OID(0));
 	return reader(fcinfo);
 }
 
@@ -80,7 +80,7 @@ wrapped_get_data(PG_FUNCTION_ARGS)
 	Datum result = next_get_data(fcinfo);
 
 	if (!was_locked && holds_drawing_lock(PG_GETARG_OID(0)))
-		touched_note_read(PG_GETARG_OID(0));
+		detect_note_read(PG_GETARG_OID(0));
 	return result;
 }
 
@@ -104,13 +104,13 @@ wrapped_lastval(PG_FUNCTION_ARGS)
 	foreach(cell, locked_for_drawing())
 	{
 		if (!list_member_oid(before, lfirst_oid(cell)))
-			touched_note_read(lfirst_oid(cell));
+			detect_note_read(lfirst_oid(cell));
 	}
 	return value;
 }
 
 void
-wrapper_end_transaction(void)
+fmgr_wrappers_end_transaction(void)
 {
 	lastval_called = false;
 }
@@ -128,13 +128,13 @@ note_access(ObjectAccessType access, Oid classId, Oid objectId, int subId, void 
 	if (access != OAT_FUNCTION_EXECUTE)
 		sync_object_access(access, classId, objectId, subId);
 	else if (objectId >= FirstUnpinnedObjectId)
-		touched_note_function(objectId, false);
+		detect_note_function(objectId, false);
 	else if (unlikely(!wrapped))
 	{
 		if (objectId == F_NEXTVAL)
-			touched_note_c_code(true);
+			detect_note_c_code(true);
 		else if (is_reader(objectId))
-			touched_note_unwrapped_read();
+			detect_note_unwrapped_read();
 	}
 
 	if (prev_object_access)
@@ -158,7 +158,7 @@ static bool
 wrapper_needs_fmgr_hook(Oid funcid)
 {
 	if (funcid >= FirstUnpinnedObjectId)
-		touched_note_function(funcid, true);
+		detect_note_function(funcid, true);
 	else if (wrapped && (funcid == F_NEXTVAL || is_reader(funcid)))
 		return true;
 
@@ -177,7 +177,7 @@ wrap_builtin(Oid funcid, PGFunction wrapper, PGFunction *next)
 
 /* Returns whether the functions are wrapped. */
 bool
-wrapper_init(void)
+fmgr_wrappers_init(void)
 {
 	prev_object_access = object_access_hook;
 	object_access_hook = wrapper_object_access;

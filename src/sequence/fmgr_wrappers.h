@@ -8,7 +8,7 @@
 #ifndef REMOTE_WAL_SEQUENCE_FMGR_WRAPPERS_H
 #define REMOTE_WAL_SEQUENCE_FMGR_WRAPPERS_H
 
-extern bool wrapper_init(void);
-extern void wrapper_end_transaction(void);
+extern bool fmgr_wrappers_init(void);
+extern void fmgr_wrappers_end_transaction(void);
 
 #endif

@@ -184,7 +184,7 @@ plan_with_draws(Query *parse, const char *query_string, int cursorOptions,
 
 /* Are all the sequences that this plan draws from unseen among its dependencies? */
 bool
-redirect_lists_sequences(const PlannedStmt *plan)
+identity_plan_lists_sequences(const PlannedStmt *plan)
 {
 	return list_member_oid(plan->relationOids, SecLabelRelationId);
 }
@@ -204,19 +204,19 @@ redirect_planner(Query *parse, const char *query_string, int cursorOptions,
 	/* We ask for every query, so that commits in a database without labels have nothing to do. */
 	labels_try_look_up();
 
-	if ((labels_may_exist() || mode_is_immediate()) && may_need_redirect(parse))
+	if ((labels_may_exist() || setting_is_immediate()) && may_need_redirect(parse))
 		return plan_with_draws(parse, query_string, cursorOptions, boundParams);
 	return next_planner(parse, query_string, cursorOptions, boundParams);
 }
 
 bool
-redirect_has_missed(void)
+identity_plan_lacked_extension(void)
 {
 	return missed;
 }
 
 void
-redirect_init(bool nextval_is_wrapped)
+identity_plan_init(bool nextval_is_wrapped)
 {
 	redirect_nextval = !nextval_is_wrapped;
 	next_planner = planner_hook ? planner_hook : standard_planner;

@@ -10,8 +10,8 @@
 
 #include "nodes/plannodes.h"
 
-extern void redirect_init(bool nextval_is_wrapped);
-extern bool redirect_has_missed(void);
-extern bool redirect_lists_sequences(const PlannedStmt *plan);
+extern void identity_plan_init(bool nextval_is_wrapped);
+extern bool identity_plan_lacked_extension(void);
+extern bool identity_plan_lists_sequences(const PlannedStmt *plan);
 
 #endif

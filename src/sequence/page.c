@@ -171,7 +171,7 @@ choose_window(const LockedSequence *seq, const Draw *draw, TimestampTz now)
 
 	/* The worker must not touch a file that may yet vanish.  The commit narrows those. */
 	if (size > BASE_WINDOW && !file_is_new(seq->rel) &&
-		!wide_enlist(RelationGetLocator(seq->rel), now))
+		!expiry_enlist(RelationGetLocator(seq->rel), now))
 		return BASE_WINDOW;
 	return size;
 }

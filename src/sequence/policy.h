@@ -15,13 +15,13 @@
 static inline bool
 policy_may_apply(void)
 {
-	return mode_is_on() || labels_may_exist();
+	return setting_is_on() || labels_may_exist();
 }
 
 static inline bool
 policy_is_at_least(Oid relid, SequenceSync sync)
 {
-	return (sync == SYNC_IMMEDIATE ? mode_is_immediate() : mode_is_on()) ||
+	return (sync == SYNC_IMMEDIATE ? setting_is_immediate() : setting_is_on()) ||
 		   (labels_may_exist() && label_in_force(relid).sync >= sync);
 }
 

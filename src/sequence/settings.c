@@ -52,7 +52,7 @@ static LocalTransactionId commit_changed_in;
 static uint32 earlier_commit_values;
 
 int
-mode_log_ahead(void)
+setting_log_ahead(void)
 {
 	return log_ahead;
 }
@@ -63,7 +63,7 @@ mode_log_ahead(void)
  * their flush is the most.
  */
 SyncCommitLevel
-mode_commit_level(void)
+setting_commit_level(void)
 {
 	uint32 values = 1 << sequence_commit;
 
@@ -76,14 +76,14 @@ mode_commit_level(void)
 
 /* Make this transaction's own commit go as far. */
 void
-mode_raise_commit(void)
+setting_raise_commit(void)
 {
 	static const char *const names[] = {
 		[SYNCHRONOUS_COMMIT_LOCAL_FLUSH] = "local",
 		[SYNCHRONOUS_COMMIT_REMOTE_WRITE] = "remote_write",
 		[SYNCHRONOUS_COMMIT_REMOTE_FLUSH] = "on",
 	};
-	SyncCommitLevel level = mode_commit_level();
+	SyncCommitLevel level = setting_commit_level();
 
 	if (synchronous_commit < (int) level)
 		set_config_option("synchronous_commit", names[level], PGC_USERSET, PGC_S_SESSION,
@@ -114,7 +114,7 @@ assign_sequence_sync(int newval, void *extra)
 }
 
 void
-mode_init(void)
+sequence_settings_init(void)
 {
 	DefineCustomEnumVariable("remote_wal.sequence_sync",
 							 "Sets when a sequence value becomes safe from being handed out again.",

@@ -28,20 +28,20 @@ typedef struct SyncSetting
 
 extern SyncSetting sync_setting;
 
-extern void mode_init(void);
-extern int mode_log_ahead(void);
-extern SyncCommitLevel mode_commit_level(void);
-extern void mode_raise_commit(void);
+extern void sequence_settings_init(void);
+extern int setting_log_ahead(void);
+extern SyncCommitLevel setting_commit_level(void);
+extern void setting_raise_commit(void);
 
 /* Is the setting on, or has it been at any time in this transaction? */
 static inline bool
-mode_is_on(void)
+setting_is_on(void)
 {
 	return sync_setting.value != SYNC_OFF || sync_setting.changed_in == MyLocalTransactionId;
 }
 
 static inline bool
-mode_is_immediate(void)
+setting_is_immediate(void)
 {
 	return sync_setting.value == SYNC_IMMEDIATE;
 }

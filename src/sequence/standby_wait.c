@@ -57,13 +57,13 @@ static void (*before_sleep)(void);
 static int
 wait_mode(void)
 {
-	return mode_commit_level() == SYNCHRONOUS_COMMIT_REMOTE_WRITE ? SYNC_REP_WAIT_WRITE : SYNC_REP_WAIT_FLUSH;
+	return setting_commit_level() == SYNCHRONOUS_COMMIT_REMOTE_WRITE ? SYNC_REP_WAIT_WRITE : SYNC_REP_WAIT_FLUSH;
 }
 
 static bool
 replicated(XLogRecPtr lsn)
 {
-	return mode_commit_level() == SYNCHRONOUS_COMMIT_LOCAL_FLUSH || standbys_have_confirmed(lsn, wait_mode());
+	return setting_commit_level() == SYNCHRONOUS_COMMIT_LOCAL_FLUSH || standbys_have_confirmed(lsn, wait_mode());
 }
 
 /*
@@ -234,7 +234,7 @@ wait_until_durable(XLogRecPtr lsn)
 
 /* The callback lets go of what must not be held through a wait for a standby. */
 void
-wait_init(void (*callback)(void))
+standby_wait_init(void (*callback)(void))
 {
 	before_sleep = callback;
 }
@@ -248,7 +248,7 @@ flush_soon(XLogRecPtr lsn)
 
 	while (current < lsn && !pg_atomic_compare_exchange_u64(wanted, &current, lsn))
 		;
-	wakeup_worker();
+	worker_latch_set();
 }
 
 /* For the worker */

@@ -10,7 +10,7 @@
 
 #include "access/xlogdefs.h"
 
-extern void wait_init(void (*callback)(void));
+extern void standby_wait_init(void (*callback)(void));
 extern void wait_until_durable(XLogRecPtr lsn);
 
 extern void flush_init(void);

@@ -62,7 +62,7 @@ urgent_policy(void)
 static inline bool
 any_may_be_urgent(void)
 {
-	return (committing ? mode_is_on() : mode_is_immediate()) || labels_may_exist();
+	return (committing ? setting_is_on() : setting_is_immediate()) || labels_may_exist();
 }
 
 /*
@@ -72,7 +72,7 @@ any_may_be_urgent(void)
 static XLogRecPtr
 cover(Oid relid, SequenceSync least)
 {
-	Draw draw = touched_draw(relid);
+	Draw draw = detect_draw(relid);
 	Cover result;
 
 	if (draw.evidence == DRAW_NONE || (least != SYNC_OFF && !policy_is_at_least(relid, least)))
@@ -113,7 +113,7 @@ sync_sequences(List *sequences, SequenceSync least)
 static void
 sync_transaction(SequenceSync least)
 {
-	if (!touched_nothing())
+	if (!detect_is_read_only())
 		sync_sequences(locked_for_drawing(), least);
 }
 
@@ -155,7 +155,7 @@ remote_wal_durable(PG_FUNCTION_ARGS)
 		sync_transaction(SYNC_OFF);
 	else if (has_draws_lock(relid))
 	{
-		touched_note_draw(relid);
+		detect_note_draw(relid);
 		wait_until_durable(cover(relid, SYNC_OFF));
 	}
 	PG_RETURN_DATUM(PG_GETARG_DATUM(0));
@@ -170,14 +170,14 @@ sync_after_writer(const PlannedStmt *plan)
 {
 	bool relabelled = labels_may_have_changed();
 
-	if ((!relabelled && !redirect_has_missed()) || IsInParallelMode())
+	if ((!relabelled && !identity_plan_lacked_extension()) || IsInParallelMode())
 		return;
 
 	labels_try_look_up();
 	if (!any_may_be_urgent())
 		return;
 
-	if (redirect_lists_sequences(plan))
+	if (identity_plan_lists_sequences(plan))
 		sync_urgent_among(plan->relationOids);
 	else if (relabelled)
 		sync_transaction(urgent_policy());
@@ -195,7 +195,7 @@ void
 sync_before_utility(const Node *statement)
 {
 	if (copy_target(statement))
-		touched_note_writer();
+		detect_note_writer();
 	if (IsA(statement, SecLabelStmt))
 		label_before_statement((const SecLabelStmt *) statement);
 	database_before_utility(statement);
@@ -225,11 +225,11 @@ sync_end_statement(bool all_done)
 {
 	if (unlikely(committing))
 		sync_pre_commit(preparing);
-	else if (touched_c_code_has_run() && any_may_be_urgent())
+	else if (detect_c_code_has_run() && any_may_be_urgent())
 	{
 		/* Before the wait: if that fails, the next statement must not take it up. */
 		if (all_done)
-			touched_forget_run();
+			detect_forget_run();
 
 		/* A parallel worker cannot draw, and a rollback must not wait for a standby. */
 		if (IsTransactionState() && !IsInParallelMode() && TransactionBlockStatusCode() != 'E')
@@ -259,7 +259,7 @@ end_wide_windows(void)
 	RelFileLocator *created;
 	ListCell *cell;
 
-	wide_end_dropped_files();
+	expiry_end_dropped_files();
 	if (smgrGetPendingDeletes(false, &created) == 0)
 		return;
 
@@ -282,14 +282,14 @@ sync_pre_commit(bool is_prepare)
 	 * If the commit were lost, the files that it replaces or drops would be back, so it must
 	 * be as durable as the draws from them.  ROLLBACK PREPARED brings them back too.
 	 */
-	if (drew_from_old_file || (dropped_after_draw && mode_is_on()))
+	if (drew_from_old_file || (dropped_after_draw && setting_is_on()))
 	{
 		needs_commit = needs_commit || old_files_exist();
 		if (preparing)
 			wait_until_durable(old_files_log_positions());
 	}
 	if (needs_commit)
-		mode_raise_commit();
+		setting_raise_commit();
 }
 
 void

@@ -89,7 +89,7 @@ find_window(const RelFileLocator *locator)
  * would end it.
  */
 bool
-wide_enlist(const RelFileLocator *locator, TimestampTz now)
+expiry_enlist(const RelFileLocator *locator, TimestampTz now)
 {
 	WideWindow *window = NULL;
 	bool is_first = false;
@@ -107,7 +107,7 @@ wide_enlist(const RelFileLocator *locator, TimestampTz now)
 	LWLockRelease(&list->list_lock);
 
 	if (is_first)
-		wakeup_worker();
+		worker_latch_set();
 	return window != NULL;
 }
 
@@ -241,7 +241,7 @@ file_lock(const RelFileLocator *locator)
  * That only spares a gap, so a page that is locked is left as it is.
  */
 void
-wide_end_dropped_files(void)
+expiry_end_dropped_files(void)
 {
 	RelFileLocator *dropped;
 	int count = smgrGetPendingDeletes(true, &dropped);
@@ -283,7 +283,7 @@ try_end_window(const RelFileLocator *locator, TimestampTz logged_by)
 
 /* End those of a database's listed windows that can be ended without a wait. */
 void
-wide_try_end_in_database(Oid database)
+expiry_try_end_in_database(Oid database)
 {
 	WideWindow windows[MAX_WIDE_WINDOWS];
 	int count = copy_list(windows);
@@ -301,7 +301,7 @@ wide_try_end_in_database(Oid database)
  * and whoever has its page locked is not waiting for a transaction.
  */
 void
-wide_end_template_file(const RelFileLocator *locator)
+expiry_end_template_file(const RelFileLocator *locator)
 {
 	Buffer buffer = pin_page(locator);
 
@@ -315,7 +315,7 @@ wide_end_template_file(const RelFileLocator *locator)
 
 /* The same for all of the template's files that are listed */
 void
-wide_end_in_template(Oid database)
+expiry_end_in_template(Oid database)
 {
 	WideWindow windows[MAX_WIDE_WINDOWS];
 	int count = copy_list(windows);
@@ -323,7 +323,7 @@ wide_end_in_template(Oid database)
 	for (int i = 0; i < count; i++)
 	{
 		if (LocatorDatabase(windows[i].locator) == database)
-			wide_end_template_file(&windows[i].locator);
+			expiry_end_template_file(&windows[i].locator);
 	}
 }
 
@@ -334,7 +334,7 @@ wide_end_in_template(Oid database)
  * pair exists.
  */
 void
-wide_follow_move(Oid database, Oid old_tablespace, Oid new_tablespace)
+expiry_follow_move(Oid database, Oid old_tablespace, Oid new_tablespace)
 {
 	LWLockAcquire(&list->list_lock, LW_EXCLUSIVE);
 	for (int i = list->count - 1; i >= 0; i--)
@@ -405,7 +405,7 @@ close_list(int code, Datum arg)
 }
 
 void
-wide_worker_starts(void)
+expiry_worker_starts(void)
 {
 	before_shmem_exit(close_list, (Datum) 0);
 	set_open(true);
@@ -413,7 +413,7 @@ wide_worker_starts(void)
 
 /* Returns how many milliseconds the worker may sleep. */
 long
-wide_work(void)
+expiry_work(void)
 {
 	return end_old_windows(LIFETIME_MS);
 }
@@ -424,7 +424,7 @@ wide_work(void)
  * hold up a shutdown.
  */
 void
-wide_worker_stops(void)
+expiry_worker_stops(void)
 {
 	set_open(false);
 	for (int tries = 0; tries < LAST_TRIES && end_old_windows(0) != NAP_UNTIL_WOKEN; tries++)
@@ -432,13 +432,13 @@ wide_worker_stops(void)
 }
 
 static Size
-wide_size(void)
+expiry_size(void)
 {
 	return sizeof(WideList);
 }
 
 static void
-wide_attach(void *memory, bool found)
+expiry_attach(void *memory, bool found)
 {
 	list = memory;
 	if (!found)
@@ -447,9 +447,9 @@ wide_attach(void *memory, bool found)
 }
 
 void
-wide_init(void)
+expiry_init(void)
 {
-	static ShmemArea area = {"remote_wal wide windows", wide_size, wide_attach};
+	static ShmemArea area = {"remote_wal wide windows", expiry_size, expiry_attach};
 
 	shmem_register(&area);
 }

@@ -139,7 +139,7 @@ batch_write(BatchPage *page)
 	PageChanges changes = last_changes(page);
 
 	if (changes.nchanges > 0)
-		emit_sidecars(&changes, 1);
+		write_sidecars(&changes, 1);
 	unpin_page(page);
 }
 
@@ -160,7 +160,7 @@ group_write(PageGroup *group)
 
 	for (int i = 0; i < group->npages; i++)
 		changes[i] = last_changes(group->pages[i]);
-	emit_sidecars(changes, group->npages);
+	write_sidecars(changes, group->npages);
 	while (group->npages > 0)
 		unpin_page(group->pages[--group->npages]);
 }
@@ -224,7 +224,7 @@ is_sparse(const BatchPage *page)
 
 	for (int i = 0; i < page->nchanges && tuples <= SPARSE_TUPLES; i++)
 		tuples += page->changes[i].end - page->changes[i].offset;
-	return tuples <= SPARSE_TUPLES && level_allows_many_pages();
+	return tuples <= SPARSE_TUPLES && transaction_allows_many_pages();
 }
 
 /*
@@ -269,7 +269,7 @@ batch_pin(Relation rel, BlockNumber block, bool for_new_tuples)
 	if (batch.npages > 0)
 	{
 		move_past(locator, for_new_tuples);
-		emit_reserve_many_pages();
+		write_reserve_many_pages();
 		page = MemoryContextAlloc(TopTransactionContext, sizeof(BatchPage));
 	}
 	page->buffer = pins_keep(rel, block);
@@ -301,7 +301,7 @@ batch_add_change(BatchPage *page, Change change)
 
 	if (page->nchanges == CHANGES_PER_PAGE)
 	{
-		emit_sidecars(&(PageChanges){page->buffer, page->nchanges, page->changes}, 1);
+		write_sidecars(&(PageChanges){page->buffer, page->nchanges, page->changes}, 1);
 		page->nchanges = 0;
 	}
 	page->changes[page->nchanges++] = change;
@@ -324,7 +324,7 @@ write_pages_unfit_for_stall(void)
 			break;
 		link = link->prev;
 		page->may_stall = true;
-		if (stall_would_hold_up_vacuum(page->buffer, from_start ? first->end - 1 : 0))
+		if (copy_stall_would_hold_up_vacuum(page->buffer, from_start ? first->end - 1 : 0))
 			group_add(&group, page);
 	}
 	group_write(&group);
@@ -336,7 +336,7 @@ batch_trim(void)
 {
 	if (!in_statement() || committing)
 		batch_flush();
-	else if (stall_is_possible())
+	else if (copy_stall_is_possible())
 		write_pages_unfit_for_stall();
 
 	if (nmoved_past >= SIDECAR_MAX_PAGES)
@@ -345,7 +345,7 @@ batch_trim(void)
 	/* Where they can share a record, many at a time */
 	while (batch.npages > 0 && !budget_claim(batch.npages))
 	{
-		int share = level_allows_many_pages() ? batch.npages / 2 + 1 : 1;
+		int share = transaction_allows_many_pages() ? batch.npages / 2 + 1 : 1;
 
 		if (nmoved_past >= share)
 			write_oldest(share > 1 ? nmoved_past : 1, true, NULL);
@@ -384,7 +384,7 @@ batch_end_statement(bool no_older_snapshot)
 	Assert(batch.npages > 0 && !in_statement());
 	assert_invariants();
 
-	if (no_older_snapshot && level_of_transaction() == LEVEL_MINIMAL)
+	if (no_older_snapshot && transaction_sidecar_level() == LEVEL_MINIMAL)
 	{
 		while (batch.npages > 0)
 			unpin_page(oldest_page());

@@ -24,7 +24,7 @@
  * for table synchronization, and not for AFTER triggers.
  */
 bool
-stall_is_possible(void)
+copy_stall_is_possible(void)
 {
 	for (const ErrorContextCallback *context = error_context_stack; context; context = context->previous)
 	{
@@ -41,7 +41,7 @@ stall_is_possible(void)
 
 /* The caller knows that it inserted the first so many tuples. */
 bool
-stall_would_hold_up_vacuum(Buffer buffer, int known_ours)
+copy_stall_would_hold_up_vacuum(Buffer buffer, int known_ours)
 {
 	Page page = BufferGetPage(buffer);
 	TransactionId ours = GetCurrentTransactionIdIfAny();

@@ -10,7 +10,7 @@
 
 #include "storage/buf.h"
 
-extern bool stall_is_possible(void);
-extern bool stall_would_hold_up_vacuum(Buffer buffer, int known_ours);
+extern bool copy_stall_is_possible(void);
+extern bool copy_stall_would_hold_up_vacuum(Buffer buffer, int known_ours);
 
 #endif

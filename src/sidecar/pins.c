@@ -174,7 +174,7 @@ publish(Buffer buffer, Relation rel, SubTransactionId owner)
 	if (unlikely(shared->worker_is_asleep))
 	{
 		shared->worker_is_asleep = false;
-		wakeup_worker();
+		worker_latch_set();
 	}
 }
 

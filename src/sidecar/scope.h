@@ -25,7 +25,7 @@ is_logged_table(Relation rel)
 static inline bool
 is_captured(Relation rel)
 {
-	return level_of_transaction() != LEVEL_OFF && is_logged_table(rel);
+	return transaction_sidecar_level() != LEVEL_OFF && is_logged_table(rel);
 }
 
 /*
@@ -36,7 +36,7 @@ static inline bool
 is_command_captured(Relation rel, CommandId cid)
 {
 	return is_captured(rel) &&
-		   (level_of_transaction() == LEVEL_REMOTE || cid != FirstCommandId || batch_size() > 0);
+		   (transaction_sidecar_level() == LEVEL_REMOTE || cid != FirstCommandId || batch_size() > 0);
 }
 
 /* For a change to one row */

@@ -43,16 +43,16 @@ typedef struct Record
 	uint8 data[3 * MAX_BLOCK_DATA];
 } Record;
 
-/* Call this before emit_sidecars() may be given several pages. */
+/* Call this before write_sidecars() may be given several pages. */
 void
-emit_reserve_many_pages(void)
+write_reserve_many_pages(void)
 {
 	XLogEnsureRecordSpace(SIDECAR_MAX_PAGES - 1, SIDECAR_MAX_PAGES);
 }
 
 /* For a dry run: count a record with so many bytes after the header that the server gives it. */
 void
-emit_count_unwritten(int length)
+dry_run_count_record(int length)
 {
 	int top_xid = IsSubxactTopXidLogPending() ? 1 + sizeof(TransactionId) : 0;
 
@@ -77,7 +77,7 @@ count_record(const Record *record)
 			length += sizeof(locator);
 		previous = locator;
 	}
-	emit_count_unwritten(length);
+	dry_run_count_record(length);
 }
 
 static void
@@ -87,7 +87,7 @@ insert_record(Record *record)
 	bool many = record->nblocks > 1;
 	XLogRecPtr lsn;
 
-	Assert(!mode_of_transaction()->dry_run && (!many || level_allows_many_pages()));
+	Assert(!transaction_wal_settings()->dry_run && (!many || transaction_allows_many_pages()));
 	START_CRIT_SECTION();
 	XLogBeginInsert();
 	for (int i = 0; i < record->nblocks; i++)
@@ -103,7 +103,7 @@ insert_record(Record *record)
 	lsn = XLogInsert(REMOTE_WAL_RMGR_ID, many ? XLOG_SIDECAR_PAGES : record->data[0]);
 	for (int i = 0; i < record->nblocks; i++)
 		PageSetLSN(BufferGetPage(record->buffers[i]), lsn);
-	horizon_advance(lsn);
+	writers_note_record(lsn);
 	END_CRIT_SECTION();
 
 	stats_add(STATS_SIDECAR_RECORDS, 1);
@@ -114,7 +114,7 @@ insert_record(Record *record)
 static void
 finish_record(Record *record)
 {
-	if (unlikely(mode_of_transaction()->dry_run))
+	if (unlikely(transaction_wal_settings()->dry_run))
 		count_record(record);
 	else
 		insert_record(record);
@@ -128,7 +128,7 @@ lock_for_record(Record *record, Buffer buffer)
 {
 	if (record->nblocks > 0)
 	{
-		if (level_allows_many_pages() && record->nblocks < SIDECAR_MAX_PAGES &&
+		if (transaction_allows_many_pages() && record->nblocks < SIDECAR_MAX_PAGES &&
 			record->starts[record->nblocks] + MAX_BLOCK_DATA <= (int) sizeof(record->data) &&
 			ConditionalLockBuffer(buffer))
 			return;
@@ -171,7 +171,7 @@ end_of_run(Page page, const SidecarRun *run, OffsetNumber end)
 static void
 add_page(Record *record, const PageChanges *changed)
 {
-	bool minimal = level_of_transaction() == LEVEL_MINIMAL;
+	bool minimal = transaction_sidecar_level() == LEVEL_MINIMAL;
 	TransactionId top_xid = GetTopTransactionIdIfAny();
 	Buffer buffer = changed->buffer;
 	Page page = BufferGetPage(buffer);
@@ -227,7 +227,7 @@ add_page(Record *record, const PageChanges *changed)
 
 /* Log these changes.  Each page has been pinned since they were made, and comes only once. */
 void
-emit_sidecars(const PageChanges *pages, int npages)
+write_sidecars(const PageChanges *pages, int npages)
 {
 	Record record;
 

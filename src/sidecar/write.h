@@ -29,8 +29,8 @@ typedef struct PageChanges
 	const Change *changes;
 } PageChanges;
 
-extern void emit_count_unwritten(int length);
-extern void emit_reserve_many_pages(void);
-extern void emit_sidecars(const PageChanges *pages, int npages);
+extern void dry_run_count_record(int length);
+extern void write_reserve_many_pages(void);
+extern void write_sidecars(const PageChanges *pages, int npages);
 
 #endif

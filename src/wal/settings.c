@@ -35,7 +35,7 @@ static bool log_commands_setting;
 static bool dry_run_setting;
 
 /* The three together.  An assign hook runs before its variable is set. */
-static CaptureMode settings;
+static WalSettings settings;
 
 static const char *capture_refusal;
 
@@ -47,10 +47,10 @@ static pg_noinline void
 refuse_commands(ExtensionVersion version)
 {
 	transaction_level.mode.log_commands = false;
-	if (!mode_captures(transaction_level.mode))
-		horizon_end_capture();
+	if (!wal_settings_write_records(transaction_level.mode))
+		writers_leave();
 
-	if (version == EXTENSION_0_1_0 && once_claim_database())
+	if (version == EXTENSION_0_1_0 && once_per_database())
 		ereport(LOG,
 				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				 errmsg("\"remote_wal.log_commands\" has no effect in database \"%s\"", get_database_name(MyDatabaseId)),
@@ -59,12 +59,12 @@ refuse_commands(ExtensionVersion version)
 }
 
 void
-level_fix(void)
+wal_settings_freeze(void)
 {
 	/* With everything off, a write does not read or lock pg_extension. */
-	ExtensionVersion version = mode_captures(horizon_mode()) ? extension_version() : EXTENSION_ABSENT;
+	ExtensionVersion version = wal_settings_write_records(writers_settings()) ? extension_version() : EXTENSION_ABSENT;
 
-	transaction_level.mode = version != EXTENSION_ABSENT ? horizon_begin_capture() : (CaptureMode){.word = 0};
+	transaction_level.mode = version != EXTENSION_ABSENT ? writers_join() : (WalSettings){.word = 0};
 	transaction_level.many_pages = version >= EXTENSION_0_2_0;
 	transaction_level.is_fixed = true;
 	if (unlikely(transaction_level.mode.log_commands) && version < EXTENSION_0_2_0)
@@ -72,10 +72,10 @@ level_fix(void)
 }
 
 void
-level_end_transaction(void)
+wal_settings_end_transaction(void)
 {
-	if (transaction_level.is_fixed && mode_captures(transaction_level.mode))
-		horizon_end_capture();
+	if (transaction_level.is_fixed && wal_settings_write_records(transaction_level.mode))
+		writers_leave();
 	transaction_level.is_fixed = false;
 }
 
@@ -106,21 +106,21 @@ static void
 assign_level(int newval, void *extra)
 {
 	settings.level = newval;
-	horizon_set_mode(settings);
+	writers_publish_settings(settings);
 }
 
 static void
 assign_log_commands(bool newval, void *extra)
 {
 	settings.log_commands = newval;
-	horizon_set_mode(settings);
+	writers_publish_settings(settings);
 }
 
 static void
 assign_dry_run(bool newval, void *extra)
 {
 	settings.dry_run = newval;
-	horizon_set_mode(settings);
+	writers_publish_settings(settings);
 }
 
 static void
@@ -144,7 +144,7 @@ remote_wal_check_platform(PG_FUNCTION_ARGS)
 
 /* "refusal" is NULL, or why changes cannot be captured. */
 void
-level_init(const char *refusal)
+wal_settings_init(const char *refusal)
 {
 	capture_refusal = refusal ? MemoryContextStrdup(TopMemoryContext, refusal) : NULL;
 	warn_if_refused();

@@ -13,41 +13,41 @@
 /* Private to level.c and the inline functions below */
 typedef struct TransactionLevel
 {
-	CaptureMode mode;
+	WalSettings mode;
 	bool is_fixed;
 	bool many_pages;
 } TransactionLevel;
 
 extern TransactionLevel transaction_level;
 
-extern void level_init(const char *refusal);
-extern void level_fix(void);
-extern void level_end_transaction(void);
+extern void wal_settings_init(const char *refusal);
+extern void wal_settings_freeze(void);
+extern void wal_settings_end_transaction(void);
 
 /* The first call in a transaction decides, and may read the catalogs. */
-static inline const CaptureMode *
-mode_of_transaction(void)
+static inline const WalSettings *
+transaction_wal_settings(void)
 {
 	if (unlikely(!transaction_level.is_fixed))
-		level_fix();
+		wal_settings_freeze();
 	return &transaction_level.mode;
 }
 
 static inline bool
-level_is_fixed(void)
+wal_settings_are_frozen(void)
 {
 	return transaction_level.is_fixed;
 }
 
 static inline SidecarLevel
-level_of_transaction(void)
+transaction_sidecar_level(void)
 {
-	return mode_of_transaction()->level;
+	return transaction_wal_settings()->level;
 }
 
 /* May a record name several pages?  A standby with 0.1.0 would stop at one. */
 static inline bool
-level_allows_many_pages(void)
+transaction_allows_many_pages(void)
 {
 	Assert(transaction_level.is_fixed);
 	return transaction_level.many_pages;

@@ -26,7 +26,7 @@
 #include "compat.h"
 #include "wal/writers.h"
 
-typedef union BackendHorizon
+typedef union BackendWriter
 {
 	struct
 	{
@@ -34,22 +34,22 @@ typedef union BackendHorizon
 		pg_atomic_uint32 capturing;
 	} own;
 	char pad[PG_CACHE_LINE_SIZE];
-} BackendHorizon;
+} BackendWriter;
 
-typedef struct SharedHorizon
+typedef struct SharedWriters
 {
 	pg_atomic_uint32 mode;
 	XLogRecPtr start_checkpoint; /* the last checkpoint before this start */
 	char pad[PG_CACHE_LINE_SIZE];
-	BackendHorizon backends[FLEXIBLE_ARRAY_MEMBER];
-} SharedHorizon;
+	BackendWriter backends[FLEXIBLE_ARRAY_MEMBER];
+} SharedWriters;
 
-static SharedHorizon *shared;
-static CaptureMode configured;
+static SharedWriters *shared;
+static WalSettings configured;
 static bool publication_is_due;
 
 static void
-publish_mode(void *arg)
+publish_settings(void *arg)
 {
 	publication_is_due = false;
 	pg_atomic_write_u32(&shared->mode, configured.word);
@@ -62,9 +62,9 @@ publish_mode(void *arg)
  * between.  The only sign of the reload's end is that its memory context goes.
  */
 void
-horizon_set_mode(CaptureMode mode)
+writers_publish_settings(WalSettings mode)
 {
-	static MemoryContextCallback after_reload = {.func = publish_mode};
+	static MemoryContextCallback after_reload = {.func = publish_settings};
 
 	configured = mode;
 	if (shared && !IsUnderPostmaster && !publication_is_due)
@@ -74,48 +74,48 @@ horizon_set_mode(CaptureMode mode)
 	}
 }
 
-CaptureMode
-horizon_mode(void)
+WalSettings
+writers_settings(void)
 {
-	return (CaptureMode){.word = pg_atomic_read_u32(&shared->mode)};
+	return (WalSettings){.word = pg_atomic_read_u32(&shared->mode)};
 }
 
-/* Returns the mode in force.  If that captures, call horizon_end_capture(). */
-CaptureMode
-horizon_begin_capture(void)
+/* Returns the mode in force.  If that captures, call writers_leave(). */
+WalSettings
+writers_join(void)
 {
-	CaptureMode mode = horizon_mode();
+	WalSettings mode = writers_settings();
 
-	if (!mode_captures(mode))
+	if (!wal_settings_write_records(mode))
 		return mode;
 
 	pg_atomic_write_u32(&shared->backends[MyProcNumber].own.capturing, 1);
 	pg_memory_barrier();
-	mode = horizon_mode();
-	if (!mode_captures(mode))
-		horizon_end_capture();
+	mode = writers_settings();
+	if (!wal_settings_write_records(mode))
+		writers_leave();
 	return mode;
 }
 
 void
-horizon_advance(XLogRecPtr lsn)
+writers_note_record(XLogRecPtr lsn)
 {
 	Assert(pg_atomic_read_u32(&shared->backends[MyProcNumber].own.capturing) == 1);
 	pg_atomic_write_u64(&shared->backends[MyProcNumber].own.lsn, lsn);
 }
 
 void
-horizon_end_capture(void)
+writers_leave(void)
 {
 	/* Whoever sees the flag down must see the last LSN. */
 	pg_write_barrier();
 	pg_atomic_write_u32(&shared->backends[MyProcNumber].own.capturing, 0);
 }
 
-Horizon
-horizon_read(void)
+WritersStatus
+writers_status(void)
 {
-	Horizon horizon = {.mode = horizon_mode()};
+	WritersStatus horizon = {.mode = writers_settings()};
 
 	/* Any WAL from before this start may hold sidecars. */
 	horizon.lsn = GetXLogReplayRecPtr(NULL);
@@ -135,13 +135,13 @@ horizon_read(void)
 }
 
 static Size
-horizon_size(void)
+writers_size(void)
 {
-	return offsetof(SharedHorizon, backends) + MaxBackends * sizeof(BackendHorizon);
+	return offsetof(SharedWriters, backends) + MaxBackends * sizeof(BackendWriter);
 }
 
 static void
-horizon_attach(void *memory, bool found)
+writers_attach(void *memory, bool found)
 {
 	ControlFileData *control;
 	bool crc_ok;
@@ -164,9 +164,9 @@ horizon_attach(void *memory, bool found)
 }
 
 void
-horizon_init(void)
+writers_init(void)
 {
-	static ShmemArea area = {"remote_wal horizon", horizon_size, horizon_attach};
+	static ShmemArea area = {"remote_wal horizon", writers_size, writers_attach};
 
 	shmem_register(&area);
 }

@@ -18,7 +18,7 @@ typedef enum SidecarLevel
 } SidecarLevel;
 
 /* The settings that say what is written, as one word that can be read atomically */
-typedef union CaptureMode
+typedef union WalSettings
 {
 	struct
 	{
@@ -27,25 +27,25 @@ typedef union CaptureMode
 		bool dry_run;
 	};
 	uint32 word;
-} CaptureMode;
+} WalSettings;
 
-typedef struct Horizon
+typedef struct WritersStatus
 {
-	CaptureMode mode;
+	WalSettings mode;
 	int capturing;	/* transactions that may write more records */
 	XLogRecPtr lsn; /* no record of ours ends after this */
-} Horizon;
+} WritersStatus;
 
-extern void horizon_init(void);
-extern void horizon_set_mode(CaptureMode mode);
-extern CaptureMode horizon_mode(void);
-extern CaptureMode horizon_begin_capture(void);
-extern void horizon_advance(XLogRecPtr lsn);
-extern void horizon_end_capture(void);
-extern Horizon horizon_read(void);
+extern void writers_init(void);
+extern void writers_publish_settings(WalSettings mode);
+extern WalSettings writers_settings(void);
+extern WalSettings writers_join(void);
+extern void writers_note_record(XLogRecPtr lsn);
+extern void writers_leave(void);
+extern WritersStatus writers_status(void);
 
 static inline bool
-mode_captures(CaptureMode mode)
+wal_settings_write_records(WalSettings mode)
 {
 	return mode.level != LEVEL_OFF || mode.log_commands;
 }
