@@ -28,10 +28,8 @@
 #define LocatorTablespace(locator) ((locator).spcOid)
 #define LocatorDatabase(locator) ((locator).dbOid)
 #define LocatorNumber(locator) ((locator).relNumber)
-#define function_aclcheck(oid, role, mode) \
-	object_aclcheck(ProcedureRelationId, oid, role, mode)
-#define schema_aclcheck(oid, role, mode) \
-	object_aclcheck(NamespaceRelationId, oid, role, mode)
+#define function_aclcheck(oid, role, mode) object_aclcheck(ProcedureRelationId, oid, role, mode)
+#define schema_aclcheck(oid, role, mode) object_aclcheck(NamespaceRelationId, oid, role, mode)
 #define JumbleQueryWithText(query, text) JumbleQuery(query)
 #define QUERY_ID_HEADER "nodes/queryjumble.h"
 #define RELFILENUMBER_MAP_HEADER "utils/relfilenumbermap.h"
@@ -99,7 +97,7 @@ extern PGDLLEXPORT void _PG_init(void);
 #define EXECUTOR_RUN_ARGS queryDesc, direction, count
 #define FastPathGroupBits(proc, group) ((proc)->fpLockBits[group])
 #else
-#define EXECUTOR_RUN_PARAMS \
+#define EXECUTOR_RUN_PARAMS                                                                        \
 	QueryDesc *queryDesc, ScanDirection direction, uint64 count, bool execute_once
 #define EXECUTOR_RUN_ARGS queryDesc, direction, count, execute_once
 #define FastPathGroupBits(proc, group) ((proc)->fpLockBits)
@@ -126,8 +124,8 @@ extern PGDLLEXPORT void _PG_init(void);
 #endif
 
 /* 15's PG_FUNCTION_INFO_V1 does not export the function itself. */
-#define SQL_FUNCTION(name)                           \
-	extern PGDLLEXPORT Datum name(PG_FUNCTION_ARGS); \
+#define SQL_FUNCTION(name)                                                                         \
+	extern PGDLLEXPORT Datum name(PG_FUNCTION_ARGS);                                               \
 	PG_FUNCTION_INFO_V1(name)
 
 #endif

@@ -87,7 +87,8 @@ capture_insert(Relation rel, TupleTableSlot *slot, CommandId cid, int options,
 			   struct BulkInsertStateData *bistate)
 {
 	/* Table synchronization is one command for all its rows. */
-	bool captured = bistate ? is_command_captured(rel, cid) : is_change_captured(rel, SIDECAR_INSERT, cid);
+	bool captured =
+		bistate ? is_command_captured(rel, cid) : is_change_captured(rel, SIDECAR_INSERT, cid);
 
 	if (bistate)
 		statement_stack_note_bulk_insert();
@@ -101,8 +102,8 @@ capture_insert(Relation rel, TupleTableSlot *slot, CommandId cid, int options,
 }
 
 static void
-capture_multi_insert(Relation rel, TupleTableSlot **slots, int nslots, CommandId cid,
-					 int options, struct BulkInsertStateData *bistate)
+capture_multi_insert(Relation rel, TupleTableSlot **slots, int nslots, CommandId cid, int options,
+					 struct BulkInsertStateData *bistate)
 {
 	bool captured = is_command_captured(rel, cid);
 	int count;
@@ -206,8 +207,8 @@ before_old_tuple(Relation rel, ItemPointer tid, SidecarOp op, CommandId cid)
 }
 
 static TM_Result
-capture_delete(Relation rel, ItemPointer tid, CommandId cid, Snapshot snapshot,
-			   Snapshot crosscheck, bool wait, TM_FailureData *tmfd, bool changingPart)
+capture_delete(Relation rel, ItemPointer tid, CommandId cid, Snapshot snapshot, Snapshot crosscheck,
+			   bool wait, TM_FailureData *tmfd, bool changingPart)
 {
 	OffsetNumber offset = ItemPointerGetOffsetNumber(tid);
 	BatchPage *page = before_old_tuple(rel, tid, SIDECAR_DELETE, cid);
@@ -245,8 +246,8 @@ capture_update(Relation rel, ItemPointer otid, TupleTableSlot *slot, CommandId c
 	if (page)
 		row_wait_captured(page, offset);
 
-	result = heap.tuple_update(rel, otid, slot, cid, snapshot, crosscheck, wait,
-							   tmfd, lockmode, update_indexes);
+	result = heap.tuple_update(rel, otid, slot, cid, snapshot, crosscheck, wait, tmfd, lockmode,
+							   update_indexes);
 	if (page == NULL)
 		return result;
 
@@ -297,9 +298,8 @@ note_lock(Relation rel, TupleTableSlot *slot)
 }
 
 static TM_Result
-capture_lock(Relation rel, ItemPointer tid, Snapshot snapshot, TupleTableSlot *slot,
-			 CommandId cid, LockTupleMode mode, LockWaitPolicy wait_policy, uint8 flags,
-			 TM_FailureData *tmfd)
+capture_lock(Relation rel, ItemPointer tid, Snapshot snapshot, TupleTableSlot *slot, CommandId cid,
+			 LockTupleMode mode, LockWaitPolicy wait_policy, uint8 flags, TM_FailureData *tmfd)
 {
 	ItemPointerData first_tid = *tid;
 	TM_Result result = TM_WouldBlock;

@@ -42,8 +42,7 @@ static ProcessUtility_hook_type next_ProcessUtility;
 static bool
 sent_by_client(const char *source_text)
 {
-	return ActivePortal != NULL &&
-		   ActivePortal->name[0] == '\0' &&
+	return ActivePortal != NULL && ActivePortal->name[0] == '\0' &&
 		   ActivePortal->sourceText == source_text;
 }
 
@@ -51,7 +50,8 @@ sent_by_client(const char *source_text)
 static bool
 continues_client_statement(const PlannedStmt *statement)
 {
-	return unlikely(list_length(ActivePortal->stmts) > 1) && linitial(ActivePortal->stmts) != statement &&
+	return unlikely(list_length(ActivePortal->stmts) > 1) &&
+		   linitial(ActivePortal->stmts) != statement &&
 		   list_member_ptr(ActivePortal->stmts, statement);
 }
 
@@ -69,8 +69,9 @@ enter(Frame *frame, const PlannedStmt *statement, const char *source_text, bool 
 		return;
 
 	/* The protocol's named portals run directly under its own error context. */
-	frame->from_client = sent_by_client(source_text) ||
-						 (ActivePortal && frame->context && frame->context->callback == ParamsErrorCallback);
+	frame->from_client =
+		sent_by_client(source_text) ||
+		(ActivePortal && frame->context && frame->context->callback == ParamsErrorCallback);
 	if (begins && frame->from_client && !continues_client_statement(statement))
 		position.client_statements++;
 }
@@ -103,8 +104,7 @@ outermost_returns(const char *source_text, bool finished, int own_executors)
 static inline bool
 works_in_finish(const QueryDesc *queryDesc)
 {
-	return queryDesc->operation != CMD_SELECT ||
-		   queryDesc->plannedstmt->hasModifyingCTE;
+	return queryDesc->operation != CMD_SELECT || queryDesc->plannedstmt->hasModifyingCTE;
 }
 
 /* A rule can turn an INSERT, with its identity defaults, into a SELECT. */
@@ -160,7 +160,8 @@ statement_ExecutorRun(EXECUTOR_RUN_PARAMS)
 	if (may_fill_identity(queryDesc))
 		sync_after_writer(queryDesc->plannedstmt);
 	if (!in_statement() && !works_in_finish(queryDesc))
-		outermost_returns(queryDesc->sourceText, count == 0 && ScanDirectionIsForward(direction), 1);
+		outermost_returns(queryDesc->sourceText, count == 0 && ScanDirectionIsForward(direction),
+						  1);
 }
 
 static pg_noinline void
@@ -192,7 +193,8 @@ wrote_plainly(const QueryDesc *queryDesc)
 	const EState *estate = queryDesc->estate;
 	const ResultRelInfo *target;
 
-	if (queryDesc->plannedstmt->hasModifyingCTE || estate->es_tuple_routing_result_relations != NIL ||
+	if (queryDesc->plannedstmt->hasModifyingCTE ||
+		estate->es_tuple_routing_result_relations != NIL ||
 		list_length(estate->es_opened_result_relations) != 1)
 		return false;
 	target = linitial(estate->es_opened_result_relations);
@@ -218,10 +220,9 @@ statement_ExecutorFinish(QueryDesc *queryDesc)
 }
 
 static void
-statement_ProcessUtility(PlannedStmt *pstmt, const char *queryString,
-						 bool readOnlyTree, ProcessUtilityContext context,
-						 ParamListInfo params, QueryEnvironment *queryEnv,
-						 DestReceiver *dest, QueryCompletion *qc)
+statement_ProcessUtility(PlannedStmt *pstmt, const char *queryString, bool readOnlyTree,
+						 ProcessUtilityContext context, ParamListInfo params,
+						 QueryEnvironment *queryEnv, DestReceiver *dest, QueryCompletion *qc)
 {
 	Frame frame;
 	const Node *copy = IsA(pstmt->utilityStmt, CopyStmt) ? pstmt->utilityStmt : NULL;
@@ -239,8 +240,7 @@ statement_ProcessUtility(PlannedStmt *pstmt, const char *queryString,
 	frame.truncates = false;
 	PG_TRY();
 	{
-		next_ProcessUtility(pstmt, queryString, readOnlyTree, context,
-							params, queryEnv, dest, qc);
+		next_ProcessUtility(pstmt, queryString, readOnlyTree, context, params, queryEnv, dest, qc);
 	}
 	PG_FINALLY();
 	{

@@ -59,7 +59,8 @@ remote_wal_worker_main(Datum arg)
 		nap_ms = Min(nap_ms, deadlock_nap_ms);
 
 		(void) WaitLatch(MyLatch,
-						 WL_LATCH_SET | WL_EXIT_ON_PM_DEATH | (nap_ms == NAP_UNTIL_WOKEN ? 0 : WL_TIMEOUT),
+						 WL_LATCH_SET | WL_EXIT_ON_PM_DEATH |
+							 (nap_ms == NAP_UNTIL_WOKEN ? 0 : WL_TIMEOUT),
 						 nap_ms, idle_event);
 		ResetLatch(MyLatch);
 

@@ -75,7 +75,8 @@ announce(CommandId cid)
 		.subxact = xid - GetTopTransactionId(),
 		.database = MyDatabaseId,
 		.command_id = cid,
-		.statement = last.statement + (last.statement == 0 || attribution.outermost != last.attribution.outermost),
+		.statement = last.statement +
+					 (last.statement == 0 || attribution.outermost != last.attribution.outermost),
 		.depth = attribution.depth,
 		.query_id = attribution.query_id,
 	};
@@ -134,8 +135,8 @@ command_before_truncate(Relation rel)
 		if (IsLogicalWorker())
 			command_before_change(rel, GetCurrentCommandId(false));
 	}
-	else if (frame->utility == T_TruncateStmt && !frame->truncates &&
-			 truncate_is_logged(rel) && transaction_wal_settings()->log_commands)
+	else if (frame->utility == T_TruncateStmt && !frame->truncates && truncate_is_logged(rel) &&
+			 transaction_wal_settings()->log_commands)
 	{
 		announce(GetCurrentCommandId(false));
 		frame->truncates = true;
@@ -155,7 +156,8 @@ uint64
 command_find_query_id(const PlannedStmt *statement, const char *source_text)
 {
 	Query *query;
-	bool wanted = wal_settings_are_frozen() ? transaction_wal_settings()->log_commands : writers_settings().log_commands;
+	bool wanted = wal_settings_are_frozen() ? transaction_wal_settings()->log_commands :
+											  writers_settings().log_commands;
 	MemoryContext scratch;
 	MemoryContext caller;
 	uint64 query_id;
@@ -163,7 +165,8 @@ command_find_query_id(const PlannedStmt *statement, const char *source_text)
 	if (!wanted || !IsQueryIdEnabled())
 		return 0;
 
-	scratch = AllocSetContextCreate(CurrentMemoryContext, "remote_wal query id", ALLOCSET_DEFAULT_SIZES);
+	scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "remote_wal query id", ALLOCSET_DEFAULT_SIZES);
 	caller = MemoryContextSwitchTo(scratch);
 
 	query = makeNode(Query);

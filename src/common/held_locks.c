@@ -132,8 +132,9 @@ locked_relations(char relkind, LOCKMASK stronger_modes)
 	List *exclusive = NIL;
 
 	/* In this order, because another backend can move a lock out of its slot. */
-	List *relids = append_shared_table_locks(append_fast_path_locks(NIL),
-											 LOCKBIT_ON(RowExclusiveLock) | stronger_modes, &exclusive);
+	List *relids =
+		append_shared_table_locks(append_fast_path_locks(NIL),
+								  LOCKBIT_ON(RowExclusiveLock) | stronger_modes, &exclusive);
 
 	relids = keep_relkind(relids, relkind, get_rel_relkind);
 	if (exclusive != NIL)
@@ -154,7 +155,8 @@ locked_for_drawing(void)
 List *
 locked_for_drawing_or_altering(void)
 {
-	return locked_relations(RELKIND_SEQUENCE, LOCKBIT_ON(ShareRowExclusiveLock) | LOCKBIT_ON(AccessExclusiveLock));
+	return locked_relations(RELKIND_SEQUENCE,
+							LOCKBIT_ON(ShareRowExclusiveLock) | LOCKBIT_ON(AccessExclusiveLock));
 }
 
 /* List the foreign tables that this transaction may have written to or truncated. */

@@ -40,8 +40,7 @@ protection_of(FILE *maps, uintptr_t start, uintptr_t end)
 
 		if (sscanf(line.data, "%" SCNxPTR "-%" SCNxPTR " %3s", &low, &high, mode) == 3 &&
 			low <= start && end <= high)
-			protection = (mode[0] == 'r' ? PROT_READ : 0) |
-						 (mode[1] == 'w' ? PROT_WRITE : 0) |
+			protection = (mode[0] == 'r' ? PROT_READ : 0) | (mode[1] == 'w' ? PROT_WRITE : 0) |
 						 (mode[2] == 'x' ? PROT_EXEC : 0);
 	}
 	pfree(line.data);
@@ -71,6 +70,7 @@ overwrite_constant(const void *target, const void *source, Size size)
 		return psprintf("mprotect() failed: %m");
 	memcpy(start, source, size);
 	if (mprotect(start - skew, skew + size, protection) != 0)
-		ereport(FATAL, (errcode(ERRCODE_SYSTEM_ERROR), errmsg("could not restore memory protection: %m")));
+		ereport(FATAL,
+				(errcode(ERRCODE_SYSTEM_ERROR), errmsg("could not restore memory protection: %m")));
 	return NULL;
 }

@@ -76,15 +76,18 @@ has_objects(Oid schema)
 	HeapTuple tuple;
 	bool found = false;
 
-	ScanKeyInit(&keys[0], Anum_pg_depend_refclassid, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(NamespaceRelationId));
-	ScanKeyInit(&keys[1], Anum_pg_depend_refobjid, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(schema));
+	ScanKeyInit(&keys[0], Anum_pg_depend_refclassid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(NamespaceRelationId));
+	ScanKeyInit(&keys[1], Anum_pg_depend_refobjid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(schema));
 	scan = systable_beginscan(catalog, DependReferenceIndexId, true, NULL, lengthof(keys), keys);
 	while (!found && HeapTupleIsValid(tuple = systable_getnext(scan)))
 	{
 		const FormData_pg_depend *dependency = (Form_pg_depend) GETSTRUCT(tuple);
 
 		found = dependency->deptype != DEPENDENCY_AUTO &&
-				!(dependency->classid == ExtensionRelationId && dependency->objid == CurrentExtensionObject);
+				!(dependency->classid == ExtensionRelationId &&
+				  dependency->objid == CurrentExtensionObject);
 	}
 	systable_endscan(scan);
 	table_close(catalog, AccessShareLock);
@@ -132,9 +135,11 @@ revoke_create(Oid schema, Oid owner)
 		int new_count = aclmembers(new_acl, &new_roles);
 
 		value = PointerGetDatum(new_acl);
-		tuple = heap_modify_tuple_by_cols(tuple, RelationGetDescr(catalog), 1, &column, &value, &isnull);
+		tuple = heap_modify_tuple_by_cols(tuple, RelationGetDescr(catalog), 1, &column, &value,
+										  &isnull);
 		CatalogTupleUpdate(catalog, &tuple->t_self, tuple);
-		updateAclDependencies(NamespaceRelationId, schema, 0, owner, old_count, old_roles, new_count, new_roles);
+		updateAclDependencies(NamespaceRelationId, schema, 0, owner, old_count, old_roles,
+							  new_count, new_roles);
 	}
 	table_close(catalog, RowExclusiveLock);
 }
@@ -167,7 +172,8 @@ hold_off_takeover(void)
 	Oid schema = untrusted_schema(&owner);
 
 	if (OidIsValid(schema) && !superuser() &&
-		(has_privs_of_role(GetUserId(), owner) || schema_aclcheck(schema, GetUserId(), ACL_CREATE) == ACLCHECK_OK))
+		(has_privs_of_role(GetUserId(), owner) ||
+		 schema_aclcheck(schema, GetUserId(), ACL_CREATE) == ACLCHECK_OK))
 		LockDatabaseObject(NamespaceRelationId, schema, 0, AccessShareLock);
 }
 

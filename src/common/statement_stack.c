@@ -18,8 +18,8 @@ Position position;
 static bool
 is_part_of_outer(const Frame *frame)
 {
-	return frame->outer->utility != T_Invalid &&
-		   (frame->context == frame->outer->context || frame->outer->utility == T_RefreshMatViewStmt);
+	return frame->outer->utility != T_Invalid && (frame->context == frame->outer->context ||
+												  frame->outer->utility == T_RefreshMatViewStmt);
 }
 
 static uint64

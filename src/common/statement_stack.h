@@ -14,7 +14,8 @@
 typedef struct Frame
 {
 	struct Frame *outer;
-	NodeTag utility;					 /* or T_Invalid.  Not the statement itself, which a procedure's ROLLBACK frees. */
+	NodeTag
+		utility; /* or T_Invalid.  Not the statement itself, which a procedure's ROLLBACK frees. */
 	const ErrorContextCallback *context; /* error_context_stack when it began */
 	uint64 query_id;
 	bool from_client; /* kept only for the outermost */

@@ -54,7 +54,9 @@ version_in_row(Relation catalog, HeapTuple row)
 	 * The version says which records the standbys can replay.  An update may yet
 	 * be rolled back, so it counts from the invalidation that its commit sends.
 	 */
-	return TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetXmin(row->t_data)) ? EXTENSION_UNCOMMITTED : EXTENSION_0_2_0;
+	return TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetXmin(row->t_data)) ?
+			   EXTENSION_UNCOMMITTED :
+			   EXTENSION_0_2_0;
 }
 
 /*
@@ -120,9 +122,10 @@ check_columns(FunctionCallInfo fcinfo, int declared, int oldest, int newest)
 				(errcode(ERRCODE_INVALID_FUNCTION_DEFINITION),
 				 errmsg("function %s does not match the remote_wal library",
 						get_func_name(fcinfo->flinfo->fn_oid)),
-				 errdetail("It is declared with %d columns, and the library returns %d.",
-						   declared, newest),
-				 errhint("Install a library that is at least as new as the extension in this database.")));
+				 errdetail("It is declared with %d columns, and the library returns %d.", declared,
+						   newest),
+				 errhint(
+					 "Install a library that is at least as new as the extension in this database.")));
 }
 
 /* The row type of a function that returns one row, with either number of columns */
@@ -204,5 +207,6 @@ result_stream(FunctionCallInfo fcinfo, const RowSource *source)
 	stream = call->user_fctx;
 	if (!next_row(stream, source))
 		SRF_RETURN_DONE(call);
-	SRF_RETURN_NEXT(call, HeapTupleGetDatum(heap_form_tuple(call->tuple_desc, stream->values, stream->nulls)));
+	SRF_RETURN_NEXT(call, HeapTupleGetDatum(
+							  heap_form_tuple(call->tuple_desc, stream->values, stream->nulls)));
 }

@@ -68,7 +68,9 @@ next_command(void *reader, Datum *values, bool *nulls)
 Datum
 remote_wal_commands(PG_FUNCTION_ARGS)
 {
-	static const RowSource source = {.columns = COLUMNS, .begin = begin_commands, .next = next_command};
+	static const RowSource source = {.columns = COLUMNS,
+									 .begin = begin_commands,
+									 .next = next_command};
 
 	return result_stream(fcinfo, &source);
 }

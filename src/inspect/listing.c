@@ -27,8 +27,8 @@ void
 listing_check(const XLogReaderState *record, const char *error)
 {
 	if (error)
-		ereport(ERROR,
-				(errcode(ERRCODE_DATA_CORRUPTED),
-				 errmsg("%s record at %X/%X is malformed: %s", is_command_record(record) ? "command" : "sidecar",
-						LSN_FORMAT_ARGS(record->ReadRecPtr), error)));
+		ereport(ERROR, (errcode(ERRCODE_DATA_CORRUPTED),
+						errmsg("%s record at %X/%X is malformed: %s",
+							   is_command_record(record) ? "command" : "sidecar",
+							   LSN_FORMAT_ARGS(record->ReadRecPtr), error)));
 }

@@ -139,9 +139,8 @@ remote_wal_overhead(PG_FUNCTION_ARGS)
 		values[COL_AVG_COMBINED_SIZE] =
 			quotient(t->combined, t->records, &nulls[COL_AVG_COMBINED_SIZE]);
 		values[COL_BYTES] = Int64GetDatum(t->aligned);
-		values[COL_OVERHEAD_PERCENTAGE] =
-			quotient(100 * (t->aligned - stock->aligned), stock->aligned,
-					 &nulls[COL_OVERHEAD_PERCENTAGE]);
+		values[COL_OVERHEAD_PERCENTAGE] = quotient(100 * (t->aligned - stock->aligned),
+												   stock->aligned, &nulls[COL_OVERHEAD_PERCENTAGE]);
 		tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
 	}
 	PG_RETURN_VOID();

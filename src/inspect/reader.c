@@ -98,7 +98,8 @@ timeline_of_replayed_file(XLogRecPtr replayed, TimeLineID tli)
 
 	/* Ask this last, since the receiver names its timeline before it makes a file. */
 	received = GetWalRcvFlushRecPtr(NULL, &received_tli);
-	if (received_tli == tli ? received >= replayed : received_tli == file_tli && received < replayed)
+	if (received_tli == tli ? received >= replayed :
+							  received_tli == file_tli && received < replayed)
 		return tli;
 	return file_tli;
 }
@@ -133,7 +134,8 @@ fix_end(Reader *reader)
 
 	/* The WAL reader looks at the header of a page's first record without asking for it. */
 	reader->readable = Min(TYPEALIGN64(XLOG_BLCKSZ, reader->end), available);
-	switch_point = tliSwitchPoint(tliOfPointInHistory(Max(reader->end, 1) - 1, reader->history), reader->history, NULL);
+	switch_point = tliSwitchPoint(tliOfPointInHistory(Max(reader->end, 1) - 1, reader->history),
+								  reader->history, NULL);
 	if (!XLogRecPtrIsInvalid(switch_point))
 		reader->readable = Min(reader->readable, switch_point);
 }
@@ -153,7 +155,9 @@ open_segment(XLogReaderState *state, XLogSegNo segno, TimeLineID *tli)
 	SegmentRequest request = {
 		.segno = segno,
 		.oldest_tli = tliOfPointInHistory(Min(reader->end, segment_end) - 1, reader->history),
-		.best_tli = segment_end > reader->available ? reader->file_tli : tliOfPointInHistory(segment_end - 1, reader->history),
+		.best_tli = segment_end > reader->available ?
+						reader->file_tli :
+						tliOfPointInHistory(segment_end - 1, reader->history),
 		.history = reader->history,
 	};
 
@@ -195,7 +199,8 @@ static int
 read_page(XLogReaderState *state, XLogRecPtr page, int needed, XLogRecPtr record, char *buffer)
 {
 	Reader *reader = state->private_data;
-	Size header = XLogSegmentOffset(page, wal_segment_size) == 0 ? SizeOfXLogLongPHD : SizeOfXLogShortPHD;
+	Size header =
+		XLogSegmentOffset(page, wal_segment_size) == 0 ? SizeOfXLogLongPHD : SizeOfXLogShortPHD;
 	int length;
 
 	/* A page of which we may read only the header holds nothing for us. */
@@ -216,10 +221,10 @@ read_page(XLogReaderState *state, XLogRecPtr page, int needed, XLogRecPtr record
 static void
 report_unreadable(const Reader *reader, XLogRecPtr lsn, const char *why)
 {
-	ereport(ERROR,
-			(errcode(ERRCODE_DATA_CORRUPTED),
-			 errmsg("could not read WAL at %X/%X in file \"%s\"", LSN_FORMAT_ARGS(lsn), reader->file.path),
-			 why && why[0] ? errdetail_internal("%s", why) : 0));
+	ereport(ERROR, (errcode(ERRCODE_DATA_CORRUPTED),
+					errmsg("could not read WAL at %X/%X in file \"%s\"", LSN_FORMAT_ARGS(lsn),
+						   reader->file.path),
+					why && why[0] ? errdetail_internal("%s", why) : 0));
 }
 
 /* Position the reader at or before the first record from "start" on, if any. */
@@ -250,15 +255,12 @@ start_reading(Reader *reader)
 
 	reader->chunk = palloc(CHUNK_SIZE);
 	state = XLogReaderAllocate(wal_segment_size, NULL,
-							   XL_ROUTINE(.page_read = read_page,
-										  .segment_open = open_segment,
+							   XL_ROUTINE(.page_read = read_page, .segment_open = open_segment,
 										  .segment_close = close_segment),
 							   reader);
 	if (state == NULL)
-		ereport(ERROR,
-				(errcode(ERRCODE_OUT_OF_MEMORY),
-				 errmsg("out of memory"),
-				 errdetail("Failed while allocating a WAL reading processor.")));
+		ereport(ERROR, (errcode(ERRCODE_OUT_OF_MEMORY), errmsg("out of memory"),
+						errdetail("Failed while allocating a WAL reading processor.")));
 
 	return find_record(state, reader->start) ? state : NULL;
 }
@@ -270,7 +272,8 @@ start_reading(Reader *reader)
 Reader *
 reader_begin(XLogRecPtr start, XLogRecPtr end)
 {
-	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "remote_wal reader", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "remote_wal reader", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
 	Reader *reader = palloc0(sizeof(Reader));
 
@@ -299,12 +302,13 @@ reader_begin_call(FunctionCallInfo fcinfo)
 		start = PG_GETARG_LSN(0);
 
 	if (start > end)
-		ereport(ERROR,
-				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				 errmsg("start LSN %X/%X is after end LSN %X/%X",
-						LSN_FORMAT_ARGS(start), LSN_FORMAT_ARGS(end)),
-				 PG_ARGISNULL(0) ? errdetail("The start defaults to the last checkpoint's redo point.") : 0,
-				 errhint("Give a start LSN that is not after the end LSN.")));
+		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+						errmsg("start LSN %X/%X is after end LSN %X/%X", LSN_FORMAT_ARGS(start),
+							   LSN_FORMAT_ARGS(end)),
+						PG_ARGISNULL(0) ?
+							errdetail("The start defaults to the last checkpoint's redo point.") :
+							0,
+						errhint("Give a start LSN that is not after the end LSN.")));
 
 	return reader_begin(start, end);
 }

@@ -24,7 +24,8 @@
 #include "inspect/segment.h"
 
 #define DECOMPRESS_HINT "The readers need the segments as the server wrote them."
-#define LAYOUT_HINT "Restore the segments into one directory, under the names that the server gave them, and set \"remote_wal.archive_directory\" to it."
+#define LAYOUT_HINT                                                                                \
+	"Restore the segments into one directory, under the names that the server gave them, and set \"remote_wal.archive_directory\" to it."
 
 /* pgBackRest and barman name a subfolder after this much of its segments' names. */
 #define SUBFOLDER_NAME_LEN 16
@@ -74,7 +75,8 @@ list_folder(const char *folder, XLogSegNo wanted, TimeLineID wanted_tli, List *h
 
 		if (plain)
 			listing.has_segments = true;
-		else if (strlen(found) == SUBFOLDER_NAME_LEN && strncmp(found, name, SUBFOLDER_NAME_LEN) == 0)
+		else if (strlen(found) == SUBFOLDER_NAME_LEN &&
+				 strncmp(found, name, SUBFOLDER_NAME_LEN) == 0)
 			listing.has_subfolder = true;
 		else if (found[0] != '.')
 			strlcpy(listing.other, found, MAXPGPATH);
@@ -117,15 +119,21 @@ segment_report_removed(XLogSegNo segno, TimeLineID tli)
 			(errcode(ERRCODE_UNDEFINED_FILE),
 			 errmsg("WAL at %X/%X has already been removed",
 					LSN_FORMAT_ARGS((XLogRecPtr) segno * wal_segment_size)),
-			 archive_directory[0] != '\0' ? errdetail("File \"%s\" is neither in \"%s\" nor in \"%s\".", name, XLOGDIR, archive_directory) : errdetail("The oldest LSN that can be read is %X/%X.", LSN_FORMAT_ARGS((XLogRecPtr) oldest * wal_segment_size)),
-			 errhint("Hold WAL with a replication slot or \"wal_keep_size\", or set \"remote_wal.archive_directory\".")));
+			 archive_directory[0] != '\0' ?
+				 errdetail("File \"%s\" is neither in \"%s\" nor in \"%s\".", name, XLOGDIR,
+						   archive_directory) :
+				 errdetail("The oldest LSN that can be read is %X/%X.",
+						   LSN_FORMAT_ARGS((XLogRecPtr) oldest * wal_segment_size)),
+			 errhint(
+				 "Hold WAL with a replication slot or \"wal_keep_size\", or set \"remote_wal.archive_directory\".")));
 }
 
 /* Does the file's name say that it is compressed? */
 static bool
 has_compression_suffix(const char *path)
 {
-	static const char *const suffixes[] = {".br", ".bz2", ".gz", ".lz4", ".lzma", ".lzo", ".xz", ".zip", ".zst"};
+	static const char *const suffixes[] = {".br",  ".bz2", ".gz",  ".lz4", ".lzma",
+										   ".lzo", ".xz",  ".zip", ".zst"};
 
 	for (size_t i = 0; i < lengthof(suffixes); i++)
 	{
@@ -146,21 +154,26 @@ check_archive_layout(const Listing *listing, XLogSegNo segno, TimeLineID tli)
 
 	XLogFileName(name, tli, segno, wal_segment_size);
 	if (has_compression_suffix(listing->suffixed))
-		ereport(ERROR,
-				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				 errmsg("WAL file \"%s\" is compressed", listing->suffixed),
-				 errhint(DECOMPRESS_HINT)));
+		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+						errmsg("WAL file \"%s\" is compressed", listing->suffixed),
+						errhint(DECOMPRESS_HINT)));
 	if (listing->suffixed[0] != '\0')
 		ereport(ERROR,
 				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				 errmsg("WAL file \"%s\" has a suffix after the segment's name", listing->suffixed),
-				 errdetail("An archiver may have added a checksum, or may still be copying the file."),
+				 errdetail(
+					 "An archiver may have added a checksum, or may still be copying the file."),
 				 errhint(LAYOUT_HINT)));
 	if (listing->has_subfolder || (!listing->has_segments && listing->other[0] != '\0'))
 		ereport(ERROR,
 				(errcode(ERRCODE_UNDEFINED_FILE),
-				 errmsg("could not find WAL file \"%s\" directly in directory \"%s\"", name, archive_directory),
-				 listing->has_subfolder ? errdetail("It may be in subdirectory \"%.*s\", but subdirectories are not searched.", SUBFOLDER_NAME_LEN, name) : errdetail("The directory has entries such as \"%s\", but none is named as a segment, and subdirectories are not searched.", listing->other),
+				 errmsg("could not find WAL file \"%s\" directly in directory \"%s\"", name,
+						archive_directory),
+				 listing->has_subfolder ?
+					 errdetail("It may be in subdirectory \"%.*s\", but subdirectories are not searched.",
+							   SUBFOLDER_NAME_LEN, name) :
+					 errdetail("The directory has entries such as \"%s\", but none is named as a segment, and subdirectories are not searched.",
+							   listing->other),
 				 errhint(LAYOUT_HINT)));
 }
 
@@ -173,26 +186,25 @@ check_file(int fd, const char *path, XLogSegNo segno)
 	struct stat file;
 
 	if (got < 0 || fstat(fd, &file) < 0)
-		ereport(ERROR,
-				(errcode_for_file_access(),
-				 errmsg("could not read file \"%s\": %m", path)));
+		ereport(ERROR, (errcode_for_file_access(), errmsg("could not read file \"%s\": %m", path)));
 
 	if (got == sizeof(header) && header.std.xlp_magic != XLOG_PAGE_MAGIC)
 		ereport(ERROR,
 				(errcode(ERRCODE_DATA_CORRUPTED),
-				 errmsg("WAL file \"%s\" is compressed, or is not WAL of this PostgreSQL version", path),
+				 errmsg("WAL file \"%s\" is compressed, or is not WAL of this PostgreSQL version",
+						path),
 				 errhint(DECOMPRESS_HINT)));
 	if (got == sizeof(header) && header.xlp_sysid != GetSystemIdentifier())
-		ereport(ERROR,
-				(errcode(ERRCODE_DATA_CORRUPTED),
-				 errmsg("WAL file \"%s\" is from another cluster", path),
-				 errdetail("Its system identifier is %llu, and this cluster's is %llu.",
-						   (unsigned long long) header.xlp_sysid, (unsigned long long) GetSystemIdentifier())));
+		ereport(ERROR, (errcode(ERRCODE_DATA_CORRUPTED),
+						errmsg("WAL file \"%s\" is from another cluster", path),
+						errdetail("Its system identifier is %llu, and this cluster's is %llu.",
+								  (unsigned long long) header.xlp_sysid,
+								  (unsigned long long) GetSystemIdentifier())));
 	if (got < (ssize_t) sizeof(header) || file.st_size < wal_segment_size)
 		ereport(ERROR,
-				(errcode(ERRCODE_DATA_CORRUPTED),
-				 errmsg("WAL file \"%s\" is truncated", path),
-				 errdetail("It has %lld of %d bytes.", (long long) file.st_size, wal_segment_size)));
+				(errcode(ERRCODE_DATA_CORRUPTED), errmsg("WAL file \"%s\" is truncated", path),
+				 errdetail("It has %lld of %d bytes.", (long long) file.st_size,
+						   wal_segment_size)));
 	if (header.std.xlp_pageaddr != segno * wal_segment_size)
 		ereport(ERROR,
 				(errcode(ERRCODE_DATA_CORRUPTED),
@@ -207,9 +219,7 @@ open_if_exists(const char *path)
 	int fd = OpenTransientFile(path, O_RDONLY | PG_BINARY);
 
 	if (fd < 0 && errno != ENOENT)
-		ereport(ERROR,
-				(errcode_for_file_access(),
-				 errmsg("could not open file \"%s\": %m", path)));
+		ereport(ERROR, (errcode_for_file_access(), errmsg("could not open file \"%s\": %m", path)));
 	return fd;
 }
 
@@ -281,7 +291,8 @@ search(const SegmentRequest *request, char *path)
 	if (fd < 0)
 		fd = open_in_folder(XLOGDIR, request->segno, request->oldest_tli, NIL, path);
 	if (fd < 0 && has_archive)
-		fd = open_in_folder(archive_directory, request->segno, request->oldest_tli, request->history, path);
+		fd = open_in_folder(archive_directory, request->segno, request->oldest_tli,
+							request->history, path);
 	return fd;
 }
 
@@ -310,6 +321,6 @@ segment_init(void)
 {
 	DefineCustomStringVariable("remote_wal.archive_directory",
 							   "Sets where the WAL readers look for a segment that is not in pg_wal.",
-							   NULL, &archive_directory, "", PGC_SUSET, GUC_SUPERUSER_ONLY,
-							   NULL, NULL, NULL);
+							   NULL, &archive_directory, "", PGC_SUSET, GUC_SUPERUSER_ONLY, NULL,
+							   NULL, NULL);
 }

@@ -48,7 +48,8 @@ static bool
 is_readable(Relation rel, TupleDesc columns)
 {
 	return rel->rd_rel->relkind == RELKIND_SEQUENCE && !RelationUsesLocalBuffers(rel) &&
-		   (pg_class_aclcheck(RelationGetRelid(rel), GetUserId(), ACL_SELECT | ACL_USAGE) == ACLCHECK_OK ||
+		   (pg_class_aclcheck(RelationGetRelid(rel), GetUserId(), ACL_SELECT | ACL_USAGE) ==
+				ACLCHECK_OK ||
 			(columns->natts > COLUMNS_0_1_0 && has_privs_of_role(GetUserId(), ROLE_PG_MONITOR)));
 }
 

@@ -78,9 +78,8 @@ tables_of(Oid relid)
 	char relkind;
 
 	if (rel == NULL)
-		ereport(ERROR,
-				(errcode(ERRCODE_UNDEFINED_TABLE),
-				 errmsg("relation with OID %u does not exist", relid)));
+		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_TABLE),
+						errmsg("relation with OID %u does not exist", relid)));
 
 	relkind = rel->rd_rel->relkind;
 	if (relkind != RELKIND_RELATION && relkind != RELKIND_MATVIEW &&
@@ -103,8 +102,11 @@ static HTAB *
 files_of(Oid relid)
 {
 	List *tables = tables_of(relid);
-	HASHCTL options = {.keysize = sizeof(RelFileLocator), .entrysize = sizeof(WantedFile), .hcxt = CurrentMemoryContext};
-	HTAB *files = hash_create("remote_wal wanted files", list_length(tables), &options, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+	HASHCTL options = {.keysize = sizeof(RelFileLocator),
+					   .entrysize = sizeof(WantedFile),
+					   .hcxt = CurrentMemoryContext};
+	HTAB *files = hash_create("remote_wal wanted files", list_length(tables), &options,
+							  HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
 	ListCell *cell;
 
 	foreach(cell, tables)
@@ -121,7 +123,8 @@ files_of(Oid relid)
 
 		LocatorTablespace(locator) = OidIsValid(tablespace) ? tablespace : MyDatabaseTableSpace;
 		LocatorDatabase(locator) = tablespace == GLOBALTABLESPACE_OID ? InvalidOid : MyDatabaseId;
-		LocatorNumber(locator) = DatumGetObjectId(DirectFunctionCall1(pg_relation_filenode, ObjectIdGetDatum(table)));
+		LocatorNumber(locator) =
+			DatumGetObjectId(DirectFunctionCall1(pg_relation_filenode, ObjectIdGetDatum(table)));
 		file = hash_search(files, &locator, HASH_ENTER, NULL);
 		file->relid = table;
 	}
@@ -158,7 +161,8 @@ next_block(Listing *listing)
 
 	sidecar_decode_block(&listing->decoder, listing->record, listing->block_id);
 	listing_check(listing->record, listing->decoder.payload.error);
-	XLogRecGetBlockTag(listing->record, listing->block_id, &listing->locator, NULL, &listing->block);
+	XLogRecGetBlockTag(listing->record, listing->block_id, &listing->locator, NULL,
+					   &listing->block);
 	return true;
 }
 
@@ -236,7 +240,9 @@ next_tuple(void *state, Datum *values, bool *nulls)
 Datum
 remote_wal_sidecars(PG_FUNCTION_ARGS)
 {
-	static const RowSource source = {.columns = COLUMNS, .begin = begin_sidecars, .next = next_tuple};
+	static const RowSource source = {.columns = COLUMNS,
+									 .begin = begin_sidecars,
+									 .next = next_tuple};
 
 	return result_stream(fcinfo, &source);
 }

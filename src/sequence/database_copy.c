@@ -63,7 +63,8 @@ database_before_utility(const Node *statement)
 
 	/* The worker cannot end these during a move, which may take long. */
 	if (IsA(statement, AlterDatabaseStmt) && !RecoveryInProgress())
-		expiry_try_end_in_database(get_database_oid(((const AlterDatabaseStmt *) statement)->dbname, true));
+		expiry_try_end_in_database(
+			get_database_oid(((const AlterDatabaseStmt *) statement)->dbname, true));
 }
 
 /* The OIDs in a catalog whose first column is its OID */
@@ -178,10 +179,12 @@ tablespace_of(Oid database, Snapshot snapshot)
 	HeapTuple tuple;
 	Oid tablespace;
 
-	ScanKeyInit(&key, Anum_pg_database_oid, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(database));
+	ScanKeyInit(&key, Anum_pg_database_oid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(database));
 	scan = systable_beginscan(rel, DatabaseOidIndexId, true, snapshot, 1, &key);
 	tuple = systable_getnext(scan);
-	tablespace = HeapTupleIsValid(tuple) ? ((Form_pg_database) GETSTRUCT(tuple))->dattablespace : InvalidOid;
+	tablespace =
+		HeapTupleIsValid(tuple) ? ((Form_pg_database) GETSTRUCT(tuple))->dattablespace : InvalidOid;
 	systable_endscan(scan);
 	table_close(rel, AccessShareLock);
 	return tablespace;

@@ -163,7 +163,8 @@ detect_note_function(Oid funcid, bool only_triggers)
 
 	proc = (Form_pg_proc) GETSTRUCT(tuple);
 	if ((proc->prolang == ClanguageId || proc->prolang == INTERNALlanguageId) &&
-		(!only_triggers || proc->prorettype == TRIGGEROID || proc->prorettype == EVENT_TRIGGEROID) &&
+		(!only_triggers || proc->prorettype == TRIGGEROID ||
+		 proc->prorettype == EVENT_TRIGGEROID) &&
 		proc->pronamespace != get_namespace_oid("remote_wal", true))
 		detect_note_c_code(proc->provolatile == PROVOLATILE_VOLATILE);
 	ReleaseSysCache(tuple);

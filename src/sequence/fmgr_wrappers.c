@@ -118,8 +118,8 @@ fmgr_wrappers_end_transaction(void)
 static bool
 is_reader(Oid funcid)
 {
-	return funcid == F_CURRVAL || funcid == F_LASTVAL ||
-		   funcid == F_PG_SEQUENCE_LAST_VALUE || funcid == F_PG_GET_SEQUENCE_DATA;
+	return funcid == F_CURRVAL || funcid == F_LASTVAL || funcid == F_PG_SEQUENCE_LAST_VALUE ||
+		   funcid == F_PG_GET_SEQUENCE_DATA;
 }
 
 static pg_noinline void
@@ -145,7 +145,8 @@ note_access(ObjectAccessType access, Oid classId, Oid objectId, int subId, void 
 static void
 wrapper_object_access(ObjectAccessType access, Oid classId, Oid objectId, int subId, void *arg)
 {
-	if (access != OAT_FUNCTION_EXECUTE || objectId >= FirstUnpinnedObjectId || !wrapped || prev_object_access)
+	if (access != OAT_FUNCTION_EXECUTE || objectId >= FirstUnpinnedObjectId || !wrapped ||
+		prev_object_access)
 		note_access(access, classId, objectId, subId, arg);
 }
 

@@ -51,8 +51,8 @@ planned_sequence(const Node *draw)
 static bool
 is_unseen_draw(const Node *node)
 {
-	return IsA(node, NextValueExpr) ||
-		   (redirect_nextval && IsA(node, FuncExpr) && ((const FuncExpr *) node)->funcid == F_NEXTVAL);
+	return IsA(node, NextValueExpr) || (redirect_nextval && IsA(node, FuncExpr) &&
+										((const FuncExpr *) node)->funcid == F_NEXTVAL);
 }
 
 static bool
@@ -102,8 +102,8 @@ sequence_of(Node *draw)
 			(IsA(arg, Param) && ((Param *) arg)->paramkind == PARAM_EXTERN))
 			return copyObjectImpl(arg);
 	}
-	return (Node *) makeConst(REGCLASSOID, -1, InvalidOid, sizeof(Oid),
-							  ObjectIdGetDatum(relid), false, true);
+	return (Node *) makeConst(REGCLASSOID, -1, InvalidOid, sizeof(Oid), ObjectIdGetDatum(relid),
+							  false, true);
 }
 
 static Node *
@@ -121,8 +121,8 @@ wrap_draws(Node *node, void *durable_oid)
 		return node;
 
 	args = lappend(list_make1(node), sequence_of(node));
-	return (Node *) makeFuncExpr(*(Oid *) durable_oid, exprType(node), args,
-								 InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL);
+	return (Node *) makeFuncExpr(*(Oid *) durable_oid, exprType(node), args, InvalidOid, InvalidOid,
+								 COERCE_EXPLICIT_CALL);
 }
 
 /*
@@ -134,8 +134,7 @@ durable_function(void)
 {
 	static const Oid argtypes[] = {ANYELEMENTOID, REGCLASSOID};
 	Oid result = InvalidOid;
-	HeapTuple tuple = SearchSysCache3(PROCNAMEARGSNSP,
-									  CStringGetDatum("durable"),
+	HeapTuple tuple = SearchSysCache3(PROCNAMEARGSNSP, CStringGetDatum("durable"),
 									  PointerGetDatum(buildoidvector(argtypes, lengthof(argtypes))),
 									  ObjectIdGetDatum(get_namespace_oid("remote_wal", true)));
 
@@ -178,7 +177,8 @@ plan_with_draws(Query *parse, const char *query_string, int cursorOptions,
 	}
 
 	plan = next_planner(parse, query_string, cursorOptions, boundParams);
-	plan->relationOids = lappend_oid(list_concat(plan->relationOids, draws.sequences), SecLabelRelationId);
+	plan->relationOids =
+		lappend_oid(list_concat(plan->relationOids, draws.sequences), SecLabelRelationId);
 	return plan;
 }
 

@@ -37,9 +37,9 @@ reject(const char *text, const char *detail)
 {
 	ereport(ERROR,
 			(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-			 errmsg("invalid remote_wal label \"%s\"", text),
-			 errdetail_internal("%s", detail),
-			 errhint("A label has the form 'sync=on, log_ahead=0'. Either key may be left out. \"sync\" is \"on\" or \"immediate\", and \"log_ahead\" is 0 or more.")));
+			 errmsg("invalid remote_wal label \"%s\"", text), errdetail_internal("%s", detail),
+			 errhint(
+				 "A label has the form 'sync=on, log_ahead=0'. Either key may be left out. \"sync\" is \"on\" or \"immediate\", and \"log_ahead\" is 0 or more.")));
 }
 
 /* A copy of [start, end), without the spaces around it */
@@ -264,7 +264,8 @@ Label
 label_in_force(Oid relid)
 {
 	Label label = label_of(relid);
-	const CachedLabel *earlier = earlier_labels ? hash_search(earlier_labels, &relid, HASH_FIND, NULL) : NULL;
+	const CachedLabel *earlier =
+		earlier_labels ? hash_search(earlier_labels, &relid, HASH_FIND, NULL) : NULL;
 
 	return earlier ? stricter_label(label, earlier->label) : label;
 }
@@ -282,9 +283,12 @@ remember_labels(Oid relid, Label new_label)
 	label.sync = Min(label.sync, SYNC_ON);
 	if (earlier_labels == NULL)
 	{
-		HASHCTL ctl = {.keysize = sizeof(Oid), .entrysize = sizeof(CachedLabel), .hcxt = TopTransactionContext};
+		HASHCTL ctl = {.keysize = sizeof(Oid),
+					   .entrysize = sizeof(CachedLabel),
+					   .hcxt = TopTransactionContext};
 
-		earlier_labels = hash_create("remote_wal earlier labels", 16, &ctl, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+		earlier_labels = hash_create("remote_wal earlier labels", 16, &ctl,
+									 HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
 	}
 	((CachedLabel *) hash_search(earlier_labels, &relid, HASH_ENTER, NULL))->label = label;
 }
@@ -306,7 +310,8 @@ check_label(const ObjectAddress *object, const char *text)
 		ereport(ERROR,
 				(errcode(ERRCODE_WRONG_OBJECT_TYPE),
 				 errmsg("%s cannot have a remote_wal label", getObjectDescription(object, false)),
-				 errhint("Label a sequence: SECURITY LABEL FOR remote_wal ON SEQUENCE name IS 'sync=on, log_ahead=0'. pg_get_serial_sequence() names a column's.")));
+				 errhint(
+					 "Label a sequence: SECURITY LABEL FOR remote_wal ON SEQUENCE name IS 'sync=on, log_ahead=0'. pg_get_serial_sequence() names a column's.")));
 	label = text ? label_parse(text) : NO_LABEL;
 
 	LockRelationOid(object->objectId, ShareRowExclusiveLock);

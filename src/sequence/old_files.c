@@ -50,7 +50,8 @@ visit_old_files(XLogRecPtr *last_record)
 
 	for (int i = 0; i < nremoved && (last_record || !found); i++)
 	{
-		Buffer buffer = is_among(&removed[i], created, ncreated) ? InvalidBuffer : sequence_file_pin(&removed[i]);
+		Buffer buffer = is_among(&removed[i], created, ncreated) ? InvalidBuffer :
+																   sequence_file_pin(&removed[i]);
 		const FormData_pg_sequence_data *data;
 
 		if (!BufferIsValid(buffer))

@@ -77,10 +77,9 @@ lock_page(LockedSequence *seq, int mode)
 	LockBuffer(seq->buffer, mode);
 	seq->data = sequence_tuple(seq->buffer);
 	if (seq->data == NULL)
-		ereport(ERROR,
-				(errcode(ERRCODE_DATA_CORRUPTED),
-				 errmsg("page of sequence \"%s\" does not hold one tuple",
-						RelationGetRelationName(seq->rel))));
+		ereport(ERROR, (errcode(ERRCODE_DATA_CORRUPTED),
+						errmsg("page of sequence \"%s\" does not hold one tuple",
+							   RelationGetRelationName(seq->rel))));
 	seq->lsn = BufferGetLSNAtomic(seq->buffer);
 }
 
@@ -99,7 +98,8 @@ open_page(LockedSequence *seq, Relation rel)
 	seq->rel = rel;
 
 	/* Most sessions draw from one sequence over and over; spare those the lookup. */
-	if (!BufferIsValid(recent) || !ReadRecentBuffer(*RelationGetLocator(rel), MAIN_FORKNUM, 0, recent))
+	if (!BufferIsValid(recent) ||
+		!ReadRecentBuffer(*RelationGetLocator(rel), MAIN_FORKNUM, 0, recent))
 		recent = ReadBuffer(rel, 0);
 	seq->buffer = recent;
 	Assert(!BufferIsLocal(seq->buffer));
@@ -142,8 +142,8 @@ needs_record(const LockedSequence *seq, const Draw *draw)
 {
 	return !last_record_is_ours(seq) || seq->lsn <= GetRedoRecPtr() ||
 		   (draw->evidence != DRAW_DOUBTFUL &&
-			window_is_due(&seq->slot->window, &seq->params,
-						  seq->data->last_value, seq->data->log_cnt, draw->log_ahead));
+			window_is_due(&seq->slot->window, &seq->params, seq->data->last_value,
+						  seq->data->log_cnt, draw->log_ahead));
 }
 
 /* How many values to log ahead.  What may not be a draw must not make a gap. */
@@ -233,7 +233,8 @@ cover_page(Relation rel, const Draw *draw)
 		{
 			TimestampTz now = GetCurrentTimestamp();
 			const Window *last = slot_applies(&seq) ? &seq.slot->window : NULL;
-			bool outrun = last_record_is_ours(&seq) && (seq.lsn == outrun_lsn || XLogNeedsFlush(seq.lsn));
+			bool outrun =
+				last_record_is_ours(&seq) && (seq.lsn == outrun_lsn || XLogNeedsFlush(seq.lsn));
 
 			write_record(&seq, window_begin(last, choose_window(&seq, draw, now), outrun, now));
 		}

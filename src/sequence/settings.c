@@ -30,15 +30,9 @@ static const struct config_enum_entry commit_options[] = {
 };
 
 static const struct config_enum_entry sync_options[] = {
-	{"off", SYNC_OFF, false},
-	{"on", SYNC_ON, false},
-	{"immediate", SYNC_IMMEDIATE, false},
-	{"false", SYNC_OFF, true},
-	{"no", SYNC_OFF, true},
-	{"0", SYNC_OFF, true},
-	{"true", SYNC_ON, true},
-	{"yes", SYNC_ON, true},
-	{"1", SYNC_ON, true},
+	{"off", SYNC_OFF, false},  {"on", SYNC_ON, false}, {"immediate", SYNC_IMMEDIATE, false},
+	{"false", SYNC_OFF, true}, {"no", SYNC_OFF, true}, {"0", SYNC_OFF, true},
+	{"true", SYNC_ON, true},   {"yes", SYNC_ON, true}, {"1", SYNC_ON, true},
 	{NULL, 0, false},
 };
 
@@ -119,16 +113,15 @@ sequence_settings_init(void)
 	DefineCustomEnumVariable("remote_wal.sequence_sync",
 							 "Sets when a sequence value becomes safe from being handed out again.",
 							 "\"on\" means when the transaction commits, \"immediate\" when nextval() returns.",
-							 &sync_setting.value, SYNC_OFF, sync_options,
-							 PGC_USERSET, 0, NULL, assign_sequence_sync, NULL);
+							 &sync_setting.value, SYNC_OFF, sync_options, PGC_USERSET, 0, NULL,
+							 assign_sequence_sync, NULL);
 	DefineCustomEnumVariable("remote_wal.sequence_commit",
 							 "Sets how far a sequence's record must get before its values are safe.",
 							 "\"inherit\" follows \"synchronous_commit\". The others hold whatever that says.",
-							 &sequence_commit, COMMIT_INHERIT, commit_options,
-							 PGC_USERSET, 0, NULL, assign_sequence_commit, NULL);
+							 &sequence_commit, COMMIT_INHERIT, commit_options, PGC_USERSET, 0, NULL,
+							 assign_sequence_commit, NULL);
 	DefineCustomIntVariable("remote_wal.sequence_log_ahead",
 							"Sets the most sequence values that are logged ahead of use.",
-							"A crash or failover skips them. 0 logs every value.",
-							&log_ahead, 4096, 0, INT_MAX,
-							PGC_SUSET, 0, NULL, NULL, NULL);
+							"A crash or failover skips them. 0 logs every value.", &log_ahead, 4096,
+							0, INT_MAX, PGC_SUSET, 0, NULL, NULL, NULL);
 }

@@ -57,13 +57,15 @@ static void (*before_sleep)(void);
 static int
 wait_mode(void)
 {
-	return setting_commit_level() == SYNCHRONOUS_COMMIT_REMOTE_WRITE ? SYNC_REP_WAIT_WRITE : SYNC_REP_WAIT_FLUSH;
+	return setting_commit_level() == SYNCHRONOUS_COMMIT_REMOTE_WRITE ? SYNC_REP_WAIT_WRITE :
+																	   SYNC_REP_WAIT_FLUSH;
 }
 
 static bool
 replicated(XLogRecPtr lsn)
 {
-	return setting_commit_level() == SYNCHRONOUS_COMMIT_LOCAL_FLUSH || standbys_have_confirmed(lsn, wait_mode());
+	return setting_commit_level() == SYNCHRONOUS_COMMIT_LOCAL_FLUSH ||
+		   standbys_have_confirmed(lsn, wait_mode());
 }
 
 /*
@@ -124,11 +126,11 @@ serve_interrupts(const Wait *wait)
 	CHECK_FOR_INTERRUPTS();
 
 	/* The server stops the statement's timer before it commits. */
-	if (StatementTimeout > 0 && MyBackendType == B_BACKEND && !get_timeout_active(STATEMENT_TIMEOUT) &&
+	if (StatementTimeout > 0 && MyBackendType == B_BACKEND &&
+		!get_timeout_active(STATEMENT_TIMEOUT) &&
 		TimestampDifferenceExceeds(wait->started, now, StatementTimeout))
-		ereport(ERROR,
-				(errcode(ERRCODE_QUERY_CANCELED),
-				 errmsg("canceling statement due to statement timeout")));
+		ereport(ERROR, (errcode(ERRCODE_QUERY_CANCELED),
+						errmsg("canceling statement due to statement timeout")));
 
 	/*
 	 * New settings must be able to end a wait, even if our worker is not there to publish

@@ -52,8 +52,8 @@ largest_window(const FormData_pg_sequence *params, int64 last_value, int log_ahe
 
 /* Should a window that still has log_cnt values be replaced now? */
 bool
-window_is_due(const Window *window, const FormData_pg_sequence *params,
-			  int64 last_value, int64 log_cnt, int log_ahead)
+window_is_due(const Window *window, const FormData_pg_sequence *params, int64 last_value,
+			  int64 log_cnt, int log_ahead)
 {
 	if (log_cnt > log_ahead)
 		return true;
@@ -73,8 +73,8 @@ window_is_due(const Window *window, const FormData_pg_sequence *params,
 
 /* The size of the window to follow this one, which is NULL if there was none */
 int32
-window_next(const Window *window, const FormData_pg_sequence *params,
-			int64 last_value, int log_ahead, bool used_up, TimestampTz now)
+window_next(const Window *window, const FormData_pg_sequence *params, int64 last_value,
+			int log_ahead, bool used_up, TimestampTz now)
 {
 	int32 largest = largest_window(params, last_value, log_ahead);
 	int64 size = 0;

@@ -25,8 +25,8 @@ typedef struct Window
 
 extern bool window_is_due(const Window *window, const FormData_pg_sequence *params,
 						  int64 last_value, int64 log_cnt, int log_ahead);
-extern int32 window_next(const Window *window, const FormData_pg_sequence *params,
-						 int64 last_value, int log_ahead, bool used_up, TimestampTz now);
+extern int32 window_next(const Window *window, const FormData_pg_sequence *params, int64 last_value,
+						 int log_ahead, bool used_up, TimestampTz now);
 extern Window window_begin(const Window *last, int32 size, bool outrun, TimestampTz now);
 
 #endif

@@ -229,7 +229,8 @@ file_lock(const RelFileLocator *locator)
 {
 	LOCKTAG tag;
 
-	SET_LOCKTAG_OBJECT(tag, LocatorDatabase(*locator), SequenceRelationId, LocatorNumber(*locator), 0);
+	SET_LOCKTAG_OBJECT(tag, LocatorDatabase(*locator), SequenceRelationId, LocatorNumber(*locator),
+					   0);
 	return tag;
 }
 
@@ -341,7 +342,8 @@ expiry_follow_move(Oid database, Oid old_tablespace, Oid new_tablespace)
 	{
 		WideWindow copy = list->windows[i];
 
-		if (LocatorDatabase(copy.locator) != database || LocatorTablespace(copy.locator) != old_tablespace)
+		if (LocatorDatabase(copy.locator) != database ||
+			LocatorTablespace(copy.locator) != old_tablespace)
 			continue;
 
 		LocatorTablespace(copy.locator) = new_tablespace;
@@ -360,7 +362,8 @@ end_old_windows(long age_ms)
 {
 	WideWindow windows[MAX_WIDE_WINDOWS];
 	int count = copy_list(windows);
-	TimestampTz logged_by = age_ms > 0 ? TimestampTzPlusMilliseconds(GetCurrentTimestamp(), -age_ms) : DT_NOEND;
+	TimestampTz logged_by =
+		age_ms > 0 ? TimestampTzPlusMilliseconds(GetCurrentTimestamp(), -age_ms) : DT_NOEND;
 	long nap_ms = NAP_UNTIL_WOKEN;
 	XLogRecPtr last_record = InvalidXLogRecPtr;
 

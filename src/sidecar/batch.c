@@ -121,7 +121,8 @@ last_changes(BatchPage *page)
 	PageChanges result = {page->buffer, page->nchanges, page->changes};
 
 	/* Without an XID, the heap has not begun on the tuple in doubt. */
-	if (page->in_doubt != InvalidOffsetNumber && TransactionIdIsValid(GetCurrentTransactionIdIfAny()))
+	if (page->in_doubt != InvalidOffsetNumber &&
+		TransactionIdIsValid(GetCurrentTransactionIdIfAny()))
 		page->changes[result.nchanges++] = (Change){
 			.xid = GetCurrentTransactionIdIfAny(),
 			.cid = InvalidCommandId,
@@ -241,7 +242,8 @@ move_past(const RelFileLocator *locator, bool for_new_tuples)
 	{
 		BatchPage *page = dlist_container(BatchPage, bucket_link, iter.cur);
 
-		if (page->for_new_tuples != for_new_tuples || !RelFileLocatorEquals(page->locator, *locator))
+		if (page->for_new_tuples != for_new_tuples ||
+			!RelFileLocatorEquals(page->locator, *locator))
 			continue;
 
 		if (!may_keep && !is_sparse(page))
@@ -318,7 +320,8 @@ write_pages_unfit_for_stall(void)
 	{
 		BatchPage *page = dlist_container(BatchPage, age_link, link);
 		const Change *first = &page->changes[0];
-		bool from_start = page->nchanges > 0 && first->op == SIDECAR_INSERT && first->offset == FirstOffsetNumber;
+		bool from_start =
+			page->nchanges > 0 && first->op == SIDECAR_INSERT && first->offset == FirstOffsetNumber;
 
 		if (page->may_stall)
 			break;
@@ -427,8 +430,8 @@ unpin_doomed_pages(void)
  * cmin into a combo id, which replay loses like any other.
  */
 static void
-batch_subxact_callback(SubXactEvent event, SubTransactionId subid,
-					   SubTransactionId parent, void *arg)
+batch_subxact_callback(SubXactEvent event, SubTransactionId subid, SubTransactionId parent,
+					   void *arg)
 {
 	if (event != SUBXACT_EVENT_ABORT_SUB)
 		return;

@@ -116,8 +116,8 @@ batch_recent(Relation rel, BlockNumber block, bool for_new_tuples)
 static inline bool
 change_continues(const Change *earlier, Change later)
 {
-	return earlier->end == later.offset && earlier->op == later.op &&
-		   earlier->cid == later.cid && earlier->xid == later.xid;
+	return earlier->end == later.offset && earlier->op == later.op && earlier->cid == later.cid &&
+		   earlier->xid == later.xid;
 }
 
 /* The current subtransaction has changed "count" tuples, from "offset" on. */

@@ -26,7 +26,8 @@
 bool
 copy_stall_is_possible(void)
 {
-	for (const ErrorContextCallback *context = error_context_stack; context; context = context->previous)
+	for (const ErrorContextCallback *context = error_context_stack; context;
+		 context = context->previous)
 	{
 		if (context->callback == CopyFromErrorCallback)
 			return true;

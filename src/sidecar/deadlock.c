@@ -82,7 +82,8 @@ waiter_for(Buffer buffer, BlockNumber *block)
 {
 	BufferDesc *header = GetBufferDescriptor(buffer - 1);
 	uint32 state = LockBufHdr(header);
-	int pid = (state & BM_PIN_COUNT_WAITER) ? GetPGProcByNumber(header->wait_backend_pgprocno)->pid : 0;
+	int pid =
+		(state & BM_PIN_COUNT_WAITER) ? GetPGProcByNumber(header->wait_backend_pgprocno)->pid : 0;
 
 	*block = header->tag.blockNum;
 	UnlockBufHdr(header, state);
@@ -104,7 +105,10 @@ find_pin_waits(bool *any_pins)
 		*any_pins |= count > 0;
 		for (int i = 0; i < count; i++)
 		{
-			PinWait wait = {.holder = holder->pid, .buffer = pins[i].buffer, .relid = pins[i].relid, .database = holder->databaseId};
+			PinWait wait = {.holder = holder->pid,
+							.buffer = pins[i].buffer,
+							.relid = pins[i].relid,
+							.database = holder->databaseId};
 
 			if (wait.buffer != InvalidBuffer)
 				wait.waiter = waiter_for(wait.buffer, &wait.block);
@@ -126,11 +130,14 @@ find_process(const Search *search, int pid)
 static void
 read_processes(Search *search)
 {
-	HASHCTL control = {.keysize = sizeof(int), .entrysize = sizeof(Process), .hcxt = search->context};
+	HASHCTL control = {.keysize = sizeof(int),
+					   .entrysize = sizeof(Process),
+					   .hcxt = search->context};
 	List *leaders = NIL;
 	const ListCell *cell;
 
-	search->processes = hash_create("remote_wal processes", MaxBackends, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+	search->processes = hash_create("remote_wal processes", MaxBackends, &control,
+									HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
 	for (int number = 0; number < MaxBackends; number++)
 	{
 		volatile PGPROC *proc = GetPGProcByNumber(number);
@@ -181,7 +188,8 @@ reach(Search *search, int pid, const Process *waiter)
 static void
 reach_listed(Search *search, PGFunction list_blockers, const Process *waiter)
 {
-	ArrayType *pids = DatumGetArrayTypeP(DirectFunctionCall1(list_blockers, Int32GetDatum(waiter->pid)));
+	ArrayType *pids =
+		DatumGetArrayTypeP(DirectFunctionCall1(list_blockers, Int32GetDatum(waiter->pid)));
 	int count = ArrayGetNItems(ARR_NDIM(pids), ARR_DIMS(pids));
 
 	for (int i = 0; i < count; i++)
@@ -249,7 +257,8 @@ next_to_follow(Search *search)
 	{
 		Process *process = lfirst(cell);
 
-		if (!process->blockers_reached && (latest == NULL || process->waiting_since > latest->waiting_since))
+		if (!process->blockers_reached &&
+			(latest == NULL || process->waiting_since > latest->waiting_since))
 			latest = process;
 	}
 	if (latest)
@@ -264,8 +273,11 @@ next_to_follow(Search *search)
 static List *
 find_cycle(int vacuum_pid, const List *pin_waits)
 {
-	Search search = {.context = AllocSetContextCreate(CurrentMemoryContext, "remote_wal deadlock search", ALLOCSET_DEFAULT_SIZES)};
-	MemoryContext step = AllocSetContextCreate(search.context, "remote_wal deadlock step", ALLOCSET_DEFAULT_SIZES);
+	Search search = {.context =
+						 AllocSetContextCreate(CurrentMemoryContext, "remote_wal deadlock search",
+											   ALLOCSET_DEFAULT_SIZES)};
+	MemoryContext step =
+		AllocSetContextCreate(search.context, "remote_wal deadlock step", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(step);
 	const Process *vacuum;
 	List *chain = NIL;
@@ -282,7 +294,8 @@ find_cycle(int vacuum_pid, const List *pin_waits)
 	if (vacuum && vacuum->reached)
 	{
 		chain = list_make1_int(vacuum_pid);
-		for (const Process *member = vacuum->reached_from; member != vacuum; member = member->reached_from)
+		for (const Process *member = vacuum->reached_from; member != vacuum;
+			 member = member->reached_from)
 			chain = lcons_int(member->pid, chain);
 	}
 	MemoryContextDelete(search.context);
@@ -313,19 +326,20 @@ cancel_waiter(const PinWait *wait, const List *chain)
 	const ListCell *cell;
 
 	initStringInfo(&detail);
-	appendStringInfo(&detail, "Process %d waits for block %u of relation %u of database %u; pinned by process %d.",
+	appendStringInfo(&detail,
+					 "Process %d waits for block %u of relation %u of database %u; pinned by process %d.",
 					 wait->waiter, wait->block, wait->relid, wait->database, linitial_int(chain));
 	for (int i = 1; i < list_length(chain); i++)
-		appendStringInfo(&detail, "\nProcess %d waits for process %d.",
-						 list_nth_int(chain, i - 1), list_nth_int(chain, i));
+		appendStringInfo(&detail, "\nProcess %d waits for process %d.", list_nth_int(chain, i - 1),
+						 list_nth_int(chain, i));
 	foreach(cell, chain)
 		appendStringInfo(&detail, "\nProcess %d: %s", lfirst_int(cell),
 						 pgstat_get_backend_current_activity(lfirst_int(cell), false));
 
-	ereport(LOG,
-			(errcode(ERRCODE_T_R_DEADLOCK_DETECTED),
-			 errmsg("remote_wal is canceling VACUUM in process %d to break a deadlock", wait->waiter),
-			 errdetail_internal("%s", detail.data)));
+	ereport(LOG, (errcode(ERRCODE_T_R_DEADLOCK_DETECTED),
+				  errmsg("remote_wal is canceling VACUUM in process %d to break a deadlock",
+						 wait->waiter),
+				  errdetail_internal("%s", detail.data)));
 	stats_add(STATS_DEADLOCKS_BROKEN, 1);
 
 	/* This fails only if the process has gone, and the deadlock with it. */
@@ -336,7 +350,8 @@ cancel_waiter(const PinWait *wait, const List *chain)
 static bool
 look_for_deadlocks(void)
 {
-	MemoryContext look = AllocSetContextCreate(TopMemoryContext, "remote_wal deadlock check", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext look = AllocSetContextCreate(TopMemoryContext, "remote_wal deadlock check",
+											   ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(look);
 	bool any_pins;
 	List *pin_waits = find_pin_waits(&any_pins);

@@ -99,8 +99,7 @@ budget_init(void)
 
 	DefineCustomIntVariable("remote_wal.batch_pages",
 							"Sets the most pages a statement keeps pinned before their sidecars are written.",
-							"0 writes each sidecar at once.",
-							&batch_pages, 128, 0, MAX_BATCH_PAGES,
+							"0 writes each sidecar at once.", &batch_pages, 128, 0, MAX_BATCH_PAGES,
 							PGC_SUSET, 0, NULL, NULL, NULL);
 	shmem_register(&area);
 }

@@ -36,7 +36,8 @@ row_may_block(Buffer buffer, OffsetNumber offset)
 static inline void
 row_wait_captured(const BatchPage *page, OffsetNumber offset)
 {
-	/* The lock only outwaits a prune that began before our pin.  Any change of ours has done that. */
+	/* The lock only outwaits a prune that began before our pin.  Any change of ours has done that.
+	 */
 	bool may_be_pruning = !batch_page_has_changes(page);
 	bool may_block;
 

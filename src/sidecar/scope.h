@@ -35,8 +35,8 @@ is_captured(Relation rel)
 static inline bool
 is_command_captured(Relation rel, CommandId cid)
 {
-	return is_captured(rel) &&
-		   (transaction_sidecar_level() == LEVEL_REMOTE || cid != FirstCommandId || batch_size() > 0);
+	return is_captured(rel) && (transaction_sidecar_level() == LEVEL_REMOTE ||
+								cid != FirstCommandId || batch_size() > 0);
 }
 
 /* For a change to one row */

@@ -180,7 +180,8 @@ add_page(Record *record, const PageChanges *changed)
 
 	lock_for_record(record, buffer);
 
-	for (const Change *change = changed->changes; change < changed->changes + changed->nchanges; change++)
+	for (const Change *change = changed->changes; change < changed->changes + changed->nchanges;
+		 change++)
 	{
 		OffsetNumber offset = change->offset;
 

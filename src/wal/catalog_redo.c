@@ -101,8 +101,8 @@ remember_new_cid(XLogReaderState *record)
 	{
 		HASHCTL ctl = {.keysize = sizeof(TupleChange), .entrysize = sizeof(AnnouncedCid)};
 
-		announced = hash_create("remote_wal catalog command ids", 256, &ctl,
-								HASH_ELEM | HASH_BLOBS);
+		announced =
+			hash_create("remote_wal catalog command ids", 256, &ctl, HASH_ELEM | HASH_BLOBS);
 	}
 
 	cid = hash_search(announced, &change, HASH_ENTER, NULL);
@@ -212,8 +212,7 @@ catalog_redo_init(void)
 	DefineCustomBoolVariable("remote_wal.replay_catalogs",
 							 "Restores command ids in system catalogs during replay.",
 							 "Needs WAL that was written with \"wal_level\" set to \"logical\".",
-							 &replay_catalogs, false,
-							 PGC_POSTMASTER, 0, NULL, NULL, NULL);
+							 &replay_catalogs, false, PGC_POSTMASTER, 0, NULL, NULL, NULL);
 	if (!replay_catalogs)
 		return;
 

@@ -41,15 +41,17 @@ command_encode(const CommandRecord *command, uint8 *payload, uint8 *opcode)
 	uint32 epoch = EpochFromFullTransactionId(command->top_xid);
 	int database_bytes = Max(bytes_of(command->database), 1);
 	uint32 depth = Min(command->depth, FOLLOWS);
-	uint32 statement = command->statement == command->command_id + 1 ? 0 : Min(command->statement, FOLLOWS);
+	uint32 statement =
+		command->statement == command->command_id + 1 ? 0 : Min(command->statement, FOLLOWS);
 	uint8 *out = payload;
 
 	*opcode = command->query_id != 0 ? XLOG_COMMAND_QUERY : XLOG_COMMAND;
 	if (command->query_id != 0)
 		out = put_bytes(out, command->query_id, QUERY_ID_BYTES);
 
-	*out++ = (database_bytes - 1) << DATABASE_SHIFT | depth << DEPTH_SHIFT | statement << STATEMENT_SHIFT |
-			 (epoch != 0 ? TAG_HAS_EPOCH : 0) | (command->subxact != 0 ? TAG_HAS_SUBXACT : 0);
+	*out++ = (database_bytes - 1) << DATABASE_SHIFT | depth << DEPTH_SHIFT |
+			 statement << STATEMENT_SHIFT | (epoch != 0 ? TAG_HAS_EPOCH : 0) |
+			 (command->subxact != 0 ? TAG_HAS_SUBXACT : 0);
 	out = put_bytes(out, command->database, database_bytes);
 	if (depth == FOLLOWS)
 		out = put_number(out, command->depth);
@@ -71,8 +73,8 @@ get_field(Payload *in, uint8 tag, int shift)
 
 /* Returns NULL, or why the payload is malformed. */
 const char *
-command_decode(CommandRecord *command, uint8 opcode, TransactionId record_xid,
-			   const uint8 *payload, Size length)
+command_decode(CommandRecord *command, uint8 opcode, TransactionId record_xid, const uint8 *payload,
+			   Size length)
 {
 	Payload in = {payload, payload + length};
 	TransactionId top_xid;
@@ -108,6 +110,7 @@ command_decode_record(CommandRecord *command, XLogReaderState *record)
 {
 	if (XLogRecHasAnyBlockRefs(record) || XLogRecGetDataLen(record) == 0)
 		return "it does not hold main data alone";
-	return command_decode(command, XLogRecGetInfo(record) & XLR_RMGR_INFO_MASK, XLogRecGetXid(record),
-						  (const uint8 *) XLogRecGetData(record), XLogRecGetDataLen(record));
+	return command_decode(command, XLogRecGetInfo(record) & XLR_RMGR_INFO_MASK,
+						  XLogRecGetXid(record), (const uint8 *) XLogRecGetData(record),
+						  XLogRecGetDataLen(record));
 }

@@ -36,7 +36,8 @@ queue_message(ReorderBuffer *reorder, const XLogRecordBuffer *buf, const Command
 	/* A string, since JSON readers keep only 53 bits of a number */
 	if (command->query_id != 0)
 		snprintf(query_id, sizeof(query_id), "\"" INT64_FORMAT "\"", (int64) command->query_id);
-	length = snprintf(message, sizeof(message), "{\"command_id\":%u,\"statement\":%u,\"depth\":%u,\"query_id\":%s}",
+	length = snprintf(message, sizeof(message),
+					  "{\"command_id\":%u,\"statement\":%u,\"depth\":%u,\"query_id\":%s}",
 					  command->command_id, command->statement, command->depth, query_id);
 
 	change->action = REORDER_BUFFER_CHANGE_MESSAGE;
@@ -64,13 +65,14 @@ decode_record(LogicalDecodingContext *ctx, XLogRecordBuffer *buf)
 	error = command_decode_record(&command, buf->record);
 	if (error)
 		ereport(ERROR,
-				(errcode(ERRCODE_DATA_CORRUPTED),
-				 errmsg("command record at %X/%X is malformed: %s", LSN_FORMAT_ARGS(buf->origptr), error)));
+				(errcode(ERRCODE_DATA_CORRUPTED), errmsg("command record at %X/%X is malformed: %s",
+														 LSN_FORMAT_ARGS(buf->origptr), error)));
 
 	ReorderBufferProcessXid(ctx->reorder, xid, buf->origptr);
-	if (SnapBuildCurrentState(ctx->snapshot_builder) < SNAPBUILD_FULL_SNAPSHOT || ctx->fast_forward ||
-		command.database != ctx->slot->data.database ||
-		(ctx->callbacks.filter_by_origin_cb && filter_by_origin_cb_wrapper(ctx, XLogRecGetOrigin(buf->record))))
+	if (SnapBuildCurrentState(ctx->snapshot_builder) < SNAPBUILD_FULL_SNAPSHOT ||
+		ctx->fast_forward || command.database != ctx->slot->data.database ||
+		(ctx->callbacks.filter_by_origin_cb &&
+		 filter_by_origin_cb_wrapper(ctx, XLogRecGetOrigin(buf->record))))
 		return;
 
 	if (SnapBuildProcessChange(ctx->snapshot_builder, xid, buf->origptr))

@@ -43,7 +43,8 @@ redo_block(XLogReaderState *record, int block_id)
 	bool needs_redo;
 
 	sidecar_decode_block(&decoder, record, block_id);
-	needs_redo = !decoder.payload.error && XLogReadBufferForRedo(record, block_id, &buffer) == BLK_NEEDS_REDO;
+	needs_redo = !decoder.payload.error &&
+				 XLogReadBufferForRedo(record, block_id, &buffer) == BLK_NEEDS_REDO;
 
 	/* To the end in any case: a malformed record is refused whatever state the page is in. */
 	while (sidecar_decode_next(&decoder, &run))

@@ -53,18 +53,22 @@ refuse_commands(ExtensionVersion version)
 	if (version == EXTENSION_0_1_0 && once_per_database())
 		ereport(LOG,
 				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				 errmsg("\"remote_wal.log_commands\" has no effect in database \"%s\"", get_database_name(MyDatabaseId)),
+				 errmsg("\"remote_wal.log_commands\" has no effect in database \"%s\"",
+						get_database_name(MyDatabaseId)),
 				 errdetail("Its remote_wal extension is at version 0.1.0."),
-				 errhint("When every standby has the new library, run ALTER EXTENSION remote_wal UPDATE there.")));
+				 errhint(
+					 "When every standby has the new library, run ALTER EXTENSION remote_wal UPDATE there.")));
 }
 
 void
 wal_settings_freeze(void)
 {
 	/* With everything off, a write does not read or lock pg_extension. */
-	ExtensionVersion version = wal_settings_write_records(writers_settings()) ? extension_version() : EXTENSION_ABSENT;
+	ExtensionVersion version =
+		wal_settings_write_records(writers_settings()) ? extension_version() : EXTENSION_ABSENT;
 
-	transaction_level.mode = version != EXTENSION_ABSENT ? writers_join() : (WalSettings){.word = 0};
+	transaction_level.mode =
+		version != EXTENSION_ABSENT ? writers_join() : (WalSettings){.word = 0};
 	transaction_level.many_pages = version >= EXTENSION_0_2_0;
 	transaction_level.is_fixed = true;
 	if (unlikely(transaction_level.mode.log_commands) && version < EXTENSION_0_2_0)
@@ -131,7 +135,8 @@ warn_if_refused(void)
 				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				 errmsg("remote_wal cannot write sidecars on this platform"),
 				 errdetail(REFUSAL_DETAIL, capture_refusal),
-				 errhint("\"remote_wal.level\" stays \"off\". Sequences and replay are not affected.")));
+				 errhint(
+					 "\"remote_wal.level\" stays \"off\". Sequences and replay are not affected.")));
 }
 
 /* Run by the install script, so that CREATE EXTENSION gives the warning too. */
@@ -150,19 +155,16 @@ wal_settings_init(const char *refusal)
 	warn_if_refused();
 
 	level_setting = refusal ? LEVEL_OFF : LEVEL_REMOTE;
-	DefineCustomEnumVariable("remote_wal.level",
-							 "Sets which row changes get a sidecar record.",
-							 "Applies to databases that have the extension.",
-							 &level_setting, level_setting,
-							 level_options, PGC_SIGHUP, 0,
-							 check_level, assign_level, NULL);
+	DefineCustomEnumVariable("remote_wal.level", "Sets which row changes get a sidecar record.",
+							 "Applies to databases that have the extension.", &level_setting,
+							 level_setting, level_options, PGC_SIGHUP, 0, check_level, assign_level,
+							 NULL);
 	DefineCustomBoolVariable("remote_wal.log_commands",
 							 "Logs which command and statement made each row change.",
-							 "Applies to databases that have the extension.",
-							 &log_commands_setting, false, PGC_SIGHUP, 0,
-							 check_log_commands, assign_log_commands, NULL);
+							 "Applies to databases that have the extension.", &log_commands_setting,
+							 false, PGC_SIGHUP, 0, check_log_commands, assign_log_commands, NULL);
 	DefineCustomBoolVariable("remote_wal.dry_run",
 							 "Counts the bytes of sidecar and command records instead of writing them.",
-							 NULL, &dry_run_setting, false, PGC_SIGHUP, 0,
-							 NULL, assign_dry_run, NULL);
+							 NULL, &dry_run_setting, false, PGC_SIGHUP, 0, NULL, assign_dry_run,
+							 NULL);
 }

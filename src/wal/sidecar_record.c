@@ -47,9 +47,8 @@ sidecar_op_name(SidecarOp op)
 static inline bool
 fits_short(const SidecarRun *run, int cid_bits)
 {
-	return run->count == 1 && run->subxact == 0 && !run->combo &&
-		   FITS(run->offset, OFFSET_BITS) && FITS(run->t_cid, cid_bits) &&
-		   (run->op == SIDECAR_LOCK || run->command_id == run->t_cid);
+	return run->count == 1 && run->subxact == 0 && !run->combo && FITS(run->offset, OFFSET_BITS) &&
+		   FITS(run->t_cid, cid_bits) && (run->op == SIDECAR_LOCK || run->command_id == run->t_cid);
 }
 
 /* Fills in all of a short form but the epoch, if there is one for these runs. */
@@ -62,14 +61,12 @@ encode_short(const SidecarRun *runs, int nruns, uint32 *word, uint8 *opcode)
 		*word = runs[0].offset | runs[0].t_cid << OFFSET_BITS;
 		return true;
 	}
-	if (nruns == 2 &&
-		runs[0].op == SIDECAR_UPDATE_OLD && fits_short(&runs[0], UPDATE_CID_BITS) &&
+	if (nruns == 2 && runs[0].op == SIDECAR_UPDATE_OLD && fits_short(&runs[0], UPDATE_CID_BITS) &&
 		runs[1].op == SIDECAR_UPDATE_NEW && fits_short(&runs[1], UPDATE_CID_BITS) &&
 		runs[0].t_cid == runs[1].t_cid)
 	{
 		*opcode = XLOG_SIDECAR_UPDATE;
-		*word = runs[0].offset | runs[1].offset << OFFSET_BITS |
-				runs[0].t_cid << (2 * OFFSET_BITS);
+		*word = runs[0].offset | runs[1].offset << OFFSET_BITS | runs[0].t_cid << (2 * OFFSET_BITS);
 		return true;
 	}
 	return false;
@@ -113,8 +110,8 @@ put_run(uint8 *out, const SidecarRun *run, SidecarRun *previous)
  * room for SidecarMaxPayload(nruns) bytes.
  */
 int
-sidecar_encode(FullTransactionId top_xid, TransactionId record_xid,
-			   const SidecarRun *runs, int nruns, uint8 *payload, uint8 *opcode)
+sidecar_encode(FullTransactionId top_xid, TransactionId record_xid, const SidecarRun *runs,
+			   int nruns, uint8 *payload, uint8 *opcode)
 {
 	uint32 epoch = EpochFromFullTransactionId(top_xid);
 	uint32 distance = record_xid - XidFromFullTransactionId(top_xid);
@@ -122,8 +119,7 @@ sidecar_encode(FullTransactionId top_xid, TransactionId record_xid,
 	uint8 *out = payload;
 	uint32 word;
 
-	if (distance == 0 && FITS(epoch, EPOCH_BITS) &&
-		encode_short(runs, nruns, &word, opcode))
+	if (distance == 0 && FITS(epoch, EPOCH_BITS) && encode_short(runs, nruns, &word, opcode))
 	{
 		put_bytes(payload, word | epoch << EPOCH_SHIFT, SHORT_PAYLOAD);
 		return SHORT_PAYLOAD;
@@ -189,8 +185,8 @@ decode_short(SidecarDecoder *decoder, uint8 opcode)
  * then look at decoder->payload.error.
  */
 void
-sidecar_decode_begin(SidecarDecoder *decoder, uint8 opcode,
-					 TransactionId record_xid, const uint8 *payload, Size length)
+sidecar_decode_begin(SidecarDecoder *decoder, uint8 opcode, TransactionId record_xid,
+					 const uint8 *payload, Size length)
 {
 	TransactionId top_xid = record_xid;
 	uint32 epoch = 0;
@@ -227,11 +223,12 @@ sidecar_decode_block(SidecarDecoder *decoder, XLogReaderState *record, int block
 
 	if (XLogRecMaxBlockId(record) < (many ? SIDECAR_MAX_PAGES : 1) &&
 		XLogRecHasBlockRef(record, block_id) && block->forknum == MAIN_FORKNUM && block->has_data)
-		sidecar_decode_begin(decoder, opcode, XLogRecGetXid(record),
-							 (const uint8 *) block->data, block->data_len);
+		sidecar_decode_begin(decoder, opcode, XLogRecGetXid(record), (const uint8 *) block->data,
+							 block->data_len);
 	else
 		*decoder = (SidecarDecoder){
-			.payload.error = many ? "it does not hold data for each of 1 to 32 heap blocks" : "it does not hold data for exactly one heap block",
+			.payload.error = many ? "it does not hold data for each of 1 to 32 heap blocks" :
+									"it does not hold data for exactly one heap block",
 		};
 }
 

@@ -79,10 +79,8 @@ typedef struct SidecarDecoder
 } SidecarDecoder;
 
 extern int sidecar_encode(FullTransactionId top_xid, TransactionId record_xid,
-						  const SidecarRun *runs, int nruns,
-						  uint8 *payload, uint8 *opcode);
-extern void sidecar_decode_begin(SidecarDecoder *decoder, uint8 opcode,
-								 TransactionId record_xid,
+						  const SidecarRun *runs, int nruns, uint8 *payload, uint8 *opcode);
+extern void sidecar_decode_begin(SidecarDecoder *decoder, uint8 opcode, TransactionId record_xid,
 								 const uint8 *payload, Size length);
 extern void sidecar_decode_block(SidecarDecoder *decoder, XLogReaderState *record, int block_id);
 extern bool sidecar_decode_next(SidecarDecoder *decoder, SidecarRun *run);

@@ -52,8 +52,7 @@ tuple_set_cid(HeapTupleHeader tuple, CommandId t_cid, bool combo)
 static inline bool
 tuple_has_updater(HeapTupleHeader tuple)
 {
-	return !(tuple->t_infomask & HEAP_XMAX_INVALID) &&
-		   !HEAP_XMAX_IS_LOCKED_ONLY(tuple->t_infomask);
+	return !(tuple->t_infomask & HEAP_XMAX_INVALID) && !HEAP_XMAX_IS_LOCKED_ONLY(tuple->t_infomask);
 }
 
 #endif

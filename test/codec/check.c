@@ -13,8 +13,8 @@ static bool
 same_run(const SidecarRun *a, const SidecarRun *b)
 {
 	return a->op == b->op && a->offset == b->offset && a->count == b->count &&
-		   a->subxact == b->subxact && a->command_id == b->command_id &&
-		   a->t_cid == b->t_cid && a->combo == b->combo;
+		   a->subxact == b->subxact && a->command_id == b->command_id && a->t_cid == b->t_cid &&
+		   a->combo == b->combo;
 }
 
 static void
@@ -28,7 +28,8 @@ check_decoded(SidecarDecoder *decoder, FullTransactionId top_xid, const SidecarR
 		if (decoded == nruns || !same_run(&run, &runs[decoded++]))
 			abort();
 	}
-	if (decoder->payload.error || decoded != nruns || !FullTransactionIdEquals(decoder->top_xid, top_xid))
+	if (decoder->payload.error || decoded != nruns ||
+		!FullTransactionIdEquals(decoder->top_xid, top_xid))
 		abort();
 }
 
@@ -37,8 +38,8 @@ check_decoded(SidecarDecoder *decoder, FullTransactionId top_xid, const SidecarR
  * several.  Returns the opcode they took.
  */
 uint8
-check_round_trip(FullTransactionId top_xid, TransactionId record_xid,
-				 const SidecarRun *runs, int nruns)
+check_round_trip(FullTransactionId top_xid, TransactionId record_xid, const SidecarRun *runs,
+				 int nruns)
 {
 	uint8 *data = malloc(1 + SidecarMaxPayload(nruns));
 	SidecarDecoder decoder;
@@ -67,11 +68,12 @@ check_command_round_trip(const CommandRecord *command)
 	int length = command_encode(command, payload, &opcode);
 	CommandRecord decoded;
 
-	if (command_decode(&decoded, opcode, XidFromFullTransactionId(command_xid(command)), payload, length) ||
-		!FullTransactionIdEquals(decoded.top_xid, command->top_xid) || decoded.subxact != command->subxact ||
-		decoded.database != command->database || decoded.command_id != command->command_id ||
-		decoded.statement != command->statement || decoded.depth != command->depth ||
-		decoded.query_id != command->query_id)
+	if (command_decode(&decoded, opcode, XidFromFullTransactionId(command_xid(command)), payload,
+					   length) ||
+		!FullTransactionIdEquals(decoded.top_xid, command->top_xid) ||
+		decoded.subxact != command->subxact || decoded.database != command->database ||
+		decoded.command_id != command->command_id || decoded.statement != command->statement ||
+		decoded.depth != command->depth || decoded.query_id != command->query_id)
 		abort();
 	return opcode;
 }

@@ -40,8 +40,7 @@ LLVMFuzzerTestOneInput(const uint8 *data, size_t size)
 
 	runs = calloc(size, sizeof(SidecarRun));
 
-	sidecar_decode_begin(&decoder, opcode, xid,
-						 data + HEADER_SIZE, size - HEADER_SIZE);
+	sidecar_decode_begin(&decoder, opcode, xid, data + HEADER_SIZE, size - HEADER_SIZE);
 	while (sidecar_decode_next(&decoder, &runs[nruns]))
 	{
 		const SidecarRun *run = &runs[nruns++];

@@ -81,7 +81,8 @@ static uint8
 try_one_command(void)
 {
 	CommandRecord command = {
-		.top_xid = FullTransactionIdFromEpochAndXid(random_number(), (uint32) mrand48() | FirstNormalTransactionId),
+		.top_xid = FullTransactionIdFromEpochAndXid(random_number(),
+													(uint32) mrand48() | FirstNormalTransactionId),
 		.subxact = random_number() & ~FirstNormalTransactionId,
 		.database = random_number(),
 		.command_id = random_number(),

@@ -31,7 +31,8 @@ forge_sidecar(PG_FUNCTION_ARGS)
 	Relation rel;
 	XLogRecPtr lsn;
 
-	deconstruct_array(PG_GETARG_ARRAYTYPE_P(2), BYTEAOID, -1, false, TYPALIGN_INT, &payloads, NULL, &count);
+	deconstruct_array(PG_GETARG_ARRAYTYPE_P(2), BYTEAOID, -1, false, TYPALIGN_INT, &payloads, NULL,
+					  &count);
 	XLogEnsureRecordSpace(count - 1, count);
 	(void) GetCurrentTransactionId();
 	if (PG_ARGISNULL(0))

@@ -37,7 +37,9 @@ job_main(Datum database)
 	SPI_connect();
 	PushActiveSnapshot(GetTransactionSnapshot());
 	SPI_execute(sql, false, 0);
-	sql = SPI_processed > 0 && SPI_tuptable ? SPI_getvalue(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1) : "";
+	sql = SPI_processed > 0 && SPI_tuptable ?
+			  SPI_getvalue(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1) :
+			  "";
 	strlcpy(MyBgworkerEntry->bgw_extra, sql, BGW_EXTRALEN);
 	PopActiveSnapshot();
 	SPI_finish();
@@ -63,7 +65,8 @@ run_job(PG_FUNCTION_ARGS)
 		.bgw_notify_pid = MyProcPid,
 	};
 
-	if (strlcpy(worker.bgw_extra, TextDatumGetCString(PG_GETARG_DATUM(0)), BGW_EXTRALEN) >= BGW_EXTRALEN)
+	if (strlcpy(worker.bgw_extra, TextDatumGetCString(PG_GETARG_DATUM(0)), BGW_EXTRALEN) >=
+		BGW_EXTRALEN)
 		elog(ERROR, "the statement is too long");
 	if (!RegisterDynamicBackgroundWorker(&worker, &handle))
 		elog(ERROR, "there is no slot for the job");

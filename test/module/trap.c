@@ -41,8 +41,8 @@ trap_insert(Relation rel, TupleTableSlot *slot, CommandId cid, int options,
 }
 
 static void
-trap_multi_insert(Relation rel, TupleTableSlot **slots, int nslots, CommandId cid,
-				  int options, struct BulkInsertStateData *bistate)
+trap_multi_insert(Relation rel, TupleTableSlot **slots, int nslots, CommandId cid, int options,
+				  struct BulkInsertStateData *bistate)
 {
 	heap.multi_insert(rel, slots, nslots, cid, options, bistate);
 	trap("multi_insert");
@@ -57,23 +57,23 @@ trap_speculative(Relation rel, TupleTableSlot *slot, CommandId cid, int options,
 }
 
 static TM_Result
-trap_delete(Relation rel, ItemPointer tid, CommandId cid, Snapshot snapshot,
-			Snapshot crosscheck, bool wait, TM_FailureData *tmfd, bool changingPart)
+trap_delete(Relation rel, ItemPointer tid, CommandId cid, Snapshot snapshot, Snapshot crosscheck,
+			bool wait, TM_FailureData *tmfd, bool changingPart)
 {
-	TM_Result result = heap.tuple_delete(rel, tid, cid, snapshot, crosscheck, wait,
-										 tmfd, changingPart);
+	TM_Result result =
+		heap.tuple_delete(rel, tid, cid, snapshot, crosscheck, wait, tmfd, changingPart);
 
 	trap("delete");
 	return result;
 }
 
 static TM_Result
-trap_update(Relation rel, ItemPointer otid, TupleTableSlot *slot, CommandId cid,
-			Snapshot snapshot, Snapshot crosscheck, bool wait, TM_FailureData *tmfd,
-			LockTupleMode *lockmode, TU_UpdateIndexes *update_indexes)
+trap_update(Relation rel, ItemPointer otid, TupleTableSlot *slot, CommandId cid, Snapshot snapshot,
+			Snapshot crosscheck, bool wait, TM_FailureData *tmfd, LockTupleMode *lockmode,
+			TU_UpdateIndexes *update_indexes)
 {
-	TM_Result result = heap.tuple_update(rel, otid, slot, cid, snapshot, crosscheck, wait,
-										 tmfd, lockmode, update_indexes);
+	TM_Result result = heap.tuple_update(rel, otid, slot, cid, snapshot, crosscheck, wait, tmfd,
+										 lockmode, update_indexes);
 
 	trap("update");
 	return result;
@@ -90,8 +90,8 @@ _PG_init(void)
 		return;
 
 	DefineCustomStringVariable("remote_wal_test.pause_after",
-							   "Names the heap call after which to wait for advisory lock 1.",
-							   NULL, &pause_after, "", PGC_USERSET, 0, NULL, NULL, NULL);
+							   "Names the heap call after which to wait for advisory lock 1.", NULL,
+							   &pause_after, "", PGC_USERSET, 0, NULL, NULL, NULL);
 
 	heap = *routine;
 	wrapped.tuple_insert = trap_insert;

@@ -46,10 +46,11 @@ nextval_in_trigger(PG_FUNCTION_ARGS)
 
 static void
 copy_unhooked(PlannedStmt *pstmt, const char *queryString, bool readOnlyTree,
-			  ProcessUtilityContext context, ParamListInfo params,
-			  QueryEnvironment *queryEnv, DestReceiver *dest, QueryCompletion *qc)
+			  ProcessUtilityContext context, ParamListInfo params, QueryEnvironment *queryEnv,
+			  DestReceiver *dest, QueryCompletion *qc)
 {
-	ProcessUtility_hook_type run = IsA(pstmt->utilityStmt, CopyStmt) ? standard_ProcessUtility : next_utility;
+	ProcessUtility_hook_type run =
+		IsA(pstmt->utilityStmt, CopyStmt) ? standard_ProcessUtility : next_utility;
 
 	run(pstmt, queryString, readOnlyTree, context, params, queryEnv, dest, qc);
 }
@@ -81,7 +82,8 @@ before_commit(XactEvent event, void *arg)
 Datum
 run_at_commit(PG_FUNCTION_ARGS)
 {
-	sql_at_commit = MemoryContextStrdup(TopTransactionContext, TextDatumGetCString(PG_GETARG_DATUM(0)));
+	sql_at_commit =
+		MemoryContextStrdup(TopTransactionContext, TextDatumGetCString(PG_GETARG_DATUM(0)));
 	RegisterXactCallback(before_commit, NULL);
 	PG_RETURN_VOID();
 }
