@@ -18,6 +18,7 @@
 #include "compat.h"
 #include "heap.h"
 #include "inspect/segment.h"
+#include "object_access.h"
 #include "sequence/detect.h"
 #include "sequence/fmgr_wrappers.h"
 #include "sequence/identity_plan.h"
@@ -28,6 +29,7 @@
 #include "sequence/standbys.h"
 #include "sequence/window_expiry.h"
 #include "sidecar/batch.h"
+#include "sidecar/pins.h"
 #include "statement.h"
 #include "transaction.h"
 #include "wal/catalog_redo.h"
@@ -52,6 +54,7 @@ _PG_init(void)
 	writers_init();
 	statement_init();
 	transaction_init();
+	object_access_init();
 	once_per_database_init();
 	stats_init();
 	worker_latch_init();
@@ -60,6 +63,8 @@ _PG_init(void)
 	rmgr_init();
 	catalog_redo_init();
 	wal_settings_init(heap_hooks_init());
+	budget_init();
+	pins_init();
 	batch_init();
 
 	sequence_settings_init();

@@ -81,6 +81,14 @@ transaction_callback(XactEvent event, void *arg)
 }
 
 static void
+subtransaction_callback(SubXactEvent event, SubTransactionId subid, SubTransactionId parent,
+						void *arg)
+{
+	if (event == SUBXACT_EVENT_ABORT_SUB)
+		batch_abort_subtransaction(subid);
+}
+
+static void
 register_callback(void)
 {
 	RegisterXactCallback(transaction_callback, NULL);
@@ -171,4 +179,5 @@ void
 transaction_init(void)
 {
 	register_callback();
+	RegisterSubXactCallback(subtransaction_callback, NULL);
 }

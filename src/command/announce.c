@@ -75,8 +75,8 @@ announce(CommandId cid)
 		.subxact = xid - GetTopTransactionId(),
 		.database = MyDatabaseId,
 		.command_id = cid,
-		.statement = last.statement +
-					 (last.statement == 0 || attribution.outermost != last.attribution.outermost),
+		.statement = last.statement + (last.statement == 0 ||
+									   !same_outermost_statement(&attribution, &last.attribution)),
 		.depth = attribution.depth,
 		.query_id = attribution.query_id,
 	};
@@ -106,7 +106,7 @@ is_announced(CommandId cid)
 
 	/* Two statements can share a command id: a SQL function's last leaves it to the next. */
 	now = statement_stack_attribution();
-	return last.command_id == cid && last.attribution.outermost == now.outermost &&
+	return last.command_id == cid && same_outermost_statement(&last.attribution, &now) &&
 		   last.attribution.depth == now.depth && last.attribution.query_id == now.query_id;
 }
 
@@ -128,18 +128,16 @@ truncate_is_logged(Relation rel)
 void
 command_before_truncate(Relation rel)
 {
-	Frame *frame = position.frame;
-
-	if (frame == NULL)
+	if (!in_statement())
 	{
 		if (IsLogicalWorker())
 			command_before_change(rel, GetCurrentCommandId(false));
 	}
-	else if (frame->utility == T_TruncateStmt && !frame->truncates && truncate_is_logged(rel) &&
+	else if (statement_stack_truncate_is_unannounced() && truncate_is_logged(rel) &&
 			 transaction_wal_settings()->log_commands)
 	{
 		announce(GetCurrentCommandId(false));
-		frame->truncates = true;
+		statement_stack_note_truncate_announced();
 
 		/* It need not use up its command id. */
 		last.xid = InvalidTransactionId;

@@ -1,31 +1,151 @@
 /*-------------------------------------------------------------------------
  *
  * statement_stack.c
- *	  Where the backend is in its statements, as statement.c tells it.
+ *	  The statements that this backend is running, from the outermost to the innermost.
+ *
+ * The hooks in statement.c push a frame when a statement starts to run, and pop it when
+ * the statement returns or fails.  The other parts ask the stack two things: whether a
+ * hook is sure to run when the present work ends, and which statement a change belongs to.
+ *
+ * All state is local to the backend, so there is no locking.
  *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
 
+#include "nodes/params.h"
+#include "tcop/pquery.h"
+
 #include "common/statement_stack.h"
 
-Position position;
+static StatementFrame *innermost;
+
+/* Executors that hold a snapshot.  Open cursors and bound portals count too. */
+static int live_executors;
+
+/* How many statements the client has begun in this connection */
+static uint64 client_statements;
 
 /*
- * Is this only the way that EXECUTE, EXPLAIN or the like does its work?  A function
- * that it calls would have added an error context.  REFRESH adds one by using SPI.
+ * Is this the statement of the unnamed portal?  Only the protocol can create that portal, so
+ * the client sent the statement, and gets control back when it ends.
+ *
+ * Being the outermost statement does not show that.  So are the statements of a deferred
+ * trigger, of a function that the planner or a fast-path call runs, and of a trigger in an
+ * apply worker.  Each of those has a caller that goes on with an older snapshot.
+ */
+bool
+runs_in_unnamed_portal(const char *source_text)
+{
+	return ActivePortal != NULL && ActivePortal->name[0] == '\0' &&
+		   ActivePortal->sourceText == source_text;
+}
+
+/* A portal that the client has named runs directly under the protocol's own error context. */
+static bool
+runs_in_named_portal(void)
+{
+	return ActivePortal != NULL && error_context_stack != NULL &&
+		   error_context_stack->callback == ParamsErrorCallback;
+}
+
+/* Rules can turn the client's statement into several.  Is this one of them, but not the first? */
+static bool
+continues_client_statement(const PlannedStmt *statement)
+{
+	return list_length(ActivePortal->stmts) > 1 && linitial(ActivePortal->stmts) != statement &&
+		   list_member_ptr(ActivePortal->stmts, statement);
+}
+
+/*
+ * Put a statement on the stack.  The caller must pop it, after an error too.  "begins" is
+ * false when the statement has run before and only finishes now.
+ */
+void
+statement_stack_push(StatementFrame *frame, const PlannedStmt *statement, const char *source_text,
+					 uint64 query_id, bool begins)
+{
+	const Node *utility = statement->utilityStmt;
+
+	*frame = (StatementFrame){
+		.outer = innermost,
+		.utility = utility ? nodeTag(utility) : T_Invalid,
+		.context = error_context_stack,
+		.query_id = query_id,
+		.copy_is_starting =
+			utility && IsA(utility, CopyStmt) && ((const CopyStmt *) utility)->is_from,
+	};
+	innermost = frame;
+	if (frame->outer)
+		return;
+
+	frame->from_client = runs_in_unnamed_portal(source_text) || runs_in_named_portal();
+	if (begins && frame->from_client && !continues_client_statement(statement))
+		client_statements++;
+}
+
+void
+statement_stack_pop(const StatementFrame *frame)
+{
+	Assert(innermost == frame);
+	innermost = frame->outer;
+}
+
+/* Is one of our statement hooks running, so that it will see the end of the present work? */
+bool
+in_statement(void)
+{
+	return innermost != NULL;
+}
+
+static void
+executor_gone(void *arg)
+{
+	live_executors--;
+}
+
+/*
+ * Count an executor for as long as its memory exists.  An executor that fails never reaches
+ * ExecutorEnd(), but its memory is freed in any case.
+ */
+void
+statement_stack_count_executor(MemoryContext executor_memory)
+{
+	MemoryContextCallback *callback =
+		MemoryContextAlloc(executor_memory, sizeof(MemoryContextCallback));
+
+	callback->func = executor_gone;
+	callback->arg = NULL;
+	MemoryContextRegisterResetCallback(executor_memory, callback);
+	live_executors++;
+}
+
+int
+statement_stack_live_executors(void)
+{
+	return live_executors;
+}
+
+/*
+ * Is this frame only the way in which a utility statement, such as EXECUTE or EXPLAIN, does
+ * its work?  A function that the utility statement called would have added an error context.
+ * REFRESH MATERIALIZED VIEW is an exception, because it adds one by using SPI.
  */
 static bool
-is_part_of_outer(const Frame *frame)
+is_part_of_outer(const StatementFrame *frame)
 {
 	return frame->outer->utility != T_Invalid && (frame->context == frame->outer->context ||
 												  frame->outer->utility == T_RefreshMatViewStmt);
 }
 
+/*
+ * Return the query id to report for a frame's changes.  A frame without one takes that of the
+ * utility statement that it is part of.  So does the query of CREATE TABLE AS or REFRESH,
+ * which only reads: it is the utility statement that writes.
+ */
 static uint64
-query_id_of(const Frame *frame)
+query_id_of(const StatementFrame *frame)
 {
-	/* For these two it is not the inner query that writes. */
 	while (frame->outer && is_part_of_outer(frame) &&
 		   (frame->query_id == 0 || frame->outer->utility == T_CreateTableAsStmt ||
 			frame->outer->utility == T_RefreshMatViewStmt))
@@ -33,15 +153,12 @@ query_id_of(const Frame *frame)
 	return frame->query_id;
 }
 
-/*
- * What runs between two statements of the client's, as deferred triggers do, counts
- * as one outermost statement, which is not itself seen.
- */
+/* Return the statement that a change belongs to if it is made now. */
 Attribution
 statement_stack_attribution(void)
 {
-	Attribution result = {.outermost = 2 * position.client_statements + 1};
-	const Frame *frame = position.frame;
+	Attribution result = {.client_statement = client_statements, .between_statements = true};
+	const StatementFrame *frame = innermost;
 
 	if (frame == NULL)
 		return result;
@@ -49,9 +166,49 @@ statement_stack_attribution(void)
 	result.query_id = query_id_of(frame);
 	for (; frame->outer; frame = frame->outer)
 		result.depth += !is_part_of_outer(frame);
-	if (frame->from_client)
-		result.outermost--;
-	else
-		result.depth++;
+
+	/* If the client did not send the outermost statement, something that we cannot see ran it. */
+	result.between_statements = !frame->from_client;
+	result.depth += !frame->from_client;
 	return result;
+}
+
+bool
+same_outermost_statement(const Attribution *a, const Attribution *b)
+{
+	return a->client_statement == b->client_statement &&
+		   a->between_statements == b->between_statements;
+}
+
+/* Is the innermost statement a TRUNCATE that has had no command record yet? */
+bool
+statement_stack_truncate_is_unannounced(void)
+{
+	return innermost && innermost->utility == T_TruncateStmt && !innermost->truncate_announced;
+}
+
+void
+statement_stack_note_truncate_announced(void)
+{
+	innermost->truncate_announced = true;
+}
+
+/* Is any running statement a COPY FROM that has not inserted a row yet? */
+bool
+statement_stack_copy_is_starting(void)
+{
+	for (const StatementFrame *frame = innermost; frame; frame = frame->outer)
+	{
+		if (frame->copy_is_starting)
+			return true;
+	}
+	return false;
+}
+
+/* Note an insert that has a bulk insert state, which is how COPY inserts its own rows. */
+void
+statement_stack_note_bulk_insert(void)
+{
+	if (innermost)
+		innermost->copy_is_starting = false;
 }

@@ -15,7 +15,6 @@
 #include "postgres.h"
 
 #include "access/transam.h"
-#include "catalog/objectaccess.h"
 #include "fmgr.h"
 #include "utils/fmgroids.h"
 #include "utils/fmgrtab.h"
@@ -27,7 +26,6 @@
 #include "sequence/fmgr_wrappers.h"
 #include "sequence/sync.h"
 
-static object_access_hook_type prev_object_access;
 static needs_fmgr_hook_type prev_needs_fmgr_hook;
 
 /* The functions as we found them */
@@ -122,32 +120,19 @@ is_reader(Oid funcid)
 		   funcid == F_PG_GET_SEQUENCE_DATA;
 }
 
-static pg_noinline void
-note_access(ObjectAccessType access, Oid classId, Oid objectId, int subId, void *arg)
+/*
+ * The server is preparing to call a function.  Note it if it could draw or read a sequence
+ * without passing through a wrapper.
+ */
+void
+fmgr_wrappers_note_function(Oid funcid)
 {
-	if (access != OAT_FUNCTION_EXECUTE)
-		sync_object_access(access, classId, objectId, subId);
-	else if (objectId >= FirstUnpinnedObjectId)
-		detect_note_function(objectId, false);
-	else if (unlikely(!wrapped))
-	{
-		if (objectId == F_NEXTVAL)
-			detect_note_c_code(true);
-		else if (is_reader(objectId))
-			detect_note_unwrapped_read();
-	}
-
-	if (prev_object_access)
-		prev_object_access(access, classId, objectId, subId, arg);
-}
-
-/* Most calls are for a built-in operator. */
-static void
-wrapper_object_access(ObjectAccessType access, Oid classId, Oid objectId, int subId, void *arg)
-{
-	if (access != OAT_FUNCTION_EXECUTE || objectId >= FirstUnpinnedObjectId || !wrapped ||
-		prev_object_access)
-		note_access(access, classId, objectId, subId, arg);
+	if (funcid >= FirstUnpinnedObjectId)
+		detect_note_function(funcid, false);
+	else if (!wrapped && funcid == F_NEXTVAL)
+		detect_note_c_code(true);
+	else if (!wrapped && is_reader(funcid))
+		detect_note_unwrapped_read();
 }
 
 /*
@@ -180,8 +165,6 @@ wrap_builtin(Oid funcid, PGFunction wrapper, PGFunction *next)
 bool
 fmgr_wrappers_init(void)
 {
-	prev_object_access = object_access_hook;
-	object_access_hook = wrapper_object_access;
 	prev_needs_fmgr_hook = needs_fmgr_hook;
 	needs_fmgr_hook = wrapper_needs_fmgr_hook;
 

@@ -9,6 +9,7 @@
 #define REMOTE_WAL_SEQUENCE_FMGR_WRAPPERS_H
 
 extern bool fmgr_wrappers_init(void);
+extern void fmgr_wrappers_note_function(Oid funcid);
 extern void fmgr_wrappers_end_transaction(void);
 
 #endif

@@ -17,7 +17,6 @@
 #include "catalog/namespace.h"
 #include "catalog/partition.h"
 #include "catalog/pg_class.h"
-#include "catalog/pg_database.h"
 #include "catalog/storage.h"
 #include "fmgr.h"
 #include "miscadmin.h"
@@ -237,18 +236,14 @@ sync_end_statement(bool all_done)
 	}
 }
 
+/* A relation is about to be dropped.  A sequence's label goes with it, so we read that now. */
 void
-sync_object_access(ObjectAccessType access, Oid classId, Oid objectId, int subId)
+sync_before_drop(Oid relid)
 {
-	if (classId == DatabaseRelationId)
-		database_object_access(access, objectId);
-
-	/* Its label goes with the sequence, so that must be read now. */
-	if (access == OAT_DROP && classId == RelationRelationId && subId == 0 &&
-		has_draws_lock(objectId) && get_rel_persistence(objectId) != RELPERSISTENCE_TEMP)
+	if (has_draws_lock(relid) && get_rel_persistence(relid) != RELPERSISTENCE_TEMP)
 	{
 		dropped_after_draw = true;
-		drew_from_old_file |= policy_is_at_least(objectId, SYNC_ON);
+		drew_from_old_file |= policy_is_at_least(relid, SYNC_ON);
 	}
 }
 

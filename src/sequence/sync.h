@@ -8,12 +8,11 @@
 #ifndef REMOTE_WAL_SEQUENCE_SYNC_H
 #define REMOTE_WAL_SEQUENCE_SYNC_H
 
-#include "catalog/objectaccess.h"
 #include "nodes/plannodes.h"
 
 /* For the wrapper */
 extern void sync_after_draw(Oid relid);
-extern void sync_object_access(ObjectAccessType access, Oid classId, Oid objectId, int subId);
+extern void sync_before_drop(Oid relid);
 
 /* For the statement and transaction hooks */
 extern void sync_before_utility(const Node *statement);

@@ -429,13 +429,9 @@ unpin_doomed_pages(void)
  * An aborted change still needs its sidecar: it may have turned the parent's
  * cmin into a combo id, which replay loses like any other.
  */
-static void
-batch_subxact_callback(SubXactEvent event, SubTransactionId subid, SubTransactionId parent,
-					   void *arg)
+void
+batch_abort_subtransaction(SubTransactionId subid)
 {
-	if (event != SUBXACT_EVENT_ABORT_SUB)
-		return;
-
 	pins_abort_subtransaction(subid);
 	if (batch.npages > 0)
 	{
@@ -470,8 +466,4 @@ batch_init(void)
 {
 	for (int i = 0; i < BUCKETS; i++)
 		dlist_init(&buckets[i]);
-
-	budget_init();
-	pins_init();
-	RegisterSubXactCallback(batch_subxact_callback, NULL);
 }

@@ -62,6 +62,7 @@ extern void batch_flush(void);
 
 /* For the statement and transaction hooks */
 extern void batch_end_statement(bool no_older_snapshot);
+extern void batch_abort_subtransaction(SubTransactionId subid);
 extern void batch_pre_commit(void);
 extern void batch_end_transaction(void);
 

@@ -32,12 +32,7 @@ copy_stall_is_possible(void)
 		if (context->callback == CopyFromErrorCallback)
 			return true;
 	}
-	for (const Frame *frame = position.frame; frame; frame = frame->outer)
-	{
-		if (frame->copy_ahead)
-			return true;
-	}
-	return false;
+	return statement_stack_copy_is_starting();
 }
 
 /* The caller knows that it inserted the first so many tuples. */

@@ -37,6 +37,6 @@ scope_is_plain_apply(Relation rel, SidecarOp op)
 {
 	/* A partition's delete can be half of a move, with the other partition's triggers to come. */
 	return transaction_sidecar_level() == LEVEL_MINIMAL && IsLogicalWorker() &&
-		   position.live_executors == 0 && !has_replica_trigger(rel) &&
+		   statement_stack_live_executors() == 0 && !has_replica_trigger(rel) &&
 		   !(op == SIDECAR_DELETE && rel->rd_rel->relispartition);
 }

@@ -1,0 +1,43 @@
+/*-------------------------------------------------------------------------
+ *
+ * object_access.c
+ *	  The object access hook, which tells the parts of DDL and of function calls.
+ *
+ * The server calls this hook when it creates, alters or drops an object, and when it
+ * prepares to call a function.  This file only passes each event on.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "catalog/objectaccess.h"
+#include "catalog/pg_class.h"
+#include "catalog/pg_database.h"
+
+#include "object_access.h"
+#include "sequence/database_copy.h"
+#include "sequence/fmgr_wrappers.h"
+#include "sequence/sync.h"
+
+static object_access_hook_type next_object_access;
+
+static void
+on_object_access(ObjectAccessType access, Oid classId, Oid objectId, int subId, void *arg)
+{
+	if (access == OAT_FUNCTION_EXECUTE)
+		fmgr_wrappers_note_function(objectId);
+	else if (classId == DatabaseRelationId)
+		database_object_access(access, objectId);
+	else if (access == OAT_DROP && classId == RelationRelationId && subId == 0)
+		sync_before_drop(objectId);
+
+	if (next_object_access)
+		next_object_access(access, classId, objectId, subId, arg);
+}
+
+void
+object_access_init(void)
+{
+	next_object_access = object_access_hook;
+	object_access_hook = on_object_access;
+}
