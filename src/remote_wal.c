@@ -47,8 +47,7 @@ _PG_init(void)
 		ereport(ERROR,
 				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				 errmsg("remote_wal must be loaded via \"shared_preload_libraries\""),
-				 errhint(
-					 "Add remote_wal to \"shared_preload_libraries\" and restart the server, standbys first.")));
+				 errhint("Add remote_wal to \"shared_preload_libraries\" and restart the server, standbys first.")));
 
 	version_init();
 	writers_init();

@@ -166,8 +166,9 @@ transaction_after_nested_utility(NodeTag statement)
 	tables = locked_foreign_tables();
 	foreach(cell, tables)
 	{
-		ForeignDataWrapper *wrapper = GetForeignDataWrapper(
-			GetForeignServer(GetForeignServerIdByRelId(lfirst_oid(cell)))->fdwid);
+		ForeignDataWrapper *wrapper =
+			GetForeignDataWrapper(GetForeignServer(GetForeignServerIdByRelId(lfirst_oid(cell)))
+									  ->fdwid);
 
 		if (OidIsValid(wrapper->fdwhandler))
 			go_before_fdw(GetFdwRoutine(wrapper->fdwhandler), &overtaken_by_lock);

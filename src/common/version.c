@@ -124,8 +124,7 @@ check_columns(FunctionCallInfo fcinfo, int declared, int oldest, int newest)
 						get_func_name(fcinfo->flinfo->fn_oid)),
 				 errdetail("It is declared with %d columns, and the library returns %d.", declared,
 						   newest),
-				 errhint(
-					 "Install a library that is at least as new as the extension in this database.")));
+				 errhint("Install a library that is at least as new as the extension in this database.")));
 }
 
 /* The row type of a function that returns one row, with either number of columns */
@@ -207,6 +206,6 @@ result_stream(FunctionCallInfo fcinfo, const RowSource *source)
 	stream = call->user_fctx;
 	if (!next_row(stream, source))
 		SRF_RETURN_DONE(call);
-	SRF_RETURN_NEXT(call, HeapTupleGetDatum(
-							  heap_form_tuple(call->tuple_desc, stream->values, stream->nulls)));
+	SRF_RETURN_NEXT(call, HeapTupleGetDatum(heap_form_tuple(call->tuple_desc, stream->values,
+															stream->nulls)));
 }

@@ -35,8 +35,7 @@ remote_wal_reader_support(PG_FUNCTION_ARGS)
 			ereport(ERROR,
 					(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 					 errmsg("permission denied for function %s", get_func_name(funcid)),
-					 errhint(
-						 "Reading WAL needs the privileges of the \"pg_read_server_files\" role, or EXECUTE on this function.")));
+					 errhint("Reading WAL needs the privileges of the \"pg_read_server_files\" role, or EXECUTE on this function.")));
 	}
 	PG_RETURN_POINTER(NULL);
 }

@@ -124,8 +124,7 @@ segment_report_removed(XLogSegNo segno, TimeLineID tli)
 						   archive_directory) :
 				 errdetail("The oldest LSN that can be read is %X/%X.",
 						   LSN_FORMAT_ARGS((XLogRecPtr) oldest * wal_segment_size)),
-			 errhint(
-				 "Hold WAL with a replication slot or \"wal_keep_size\", or set \"remote_wal.archive_directory\".")));
+			 errhint("Hold WAL with a replication slot or \"wal_keep_size\", or set \"remote_wal.archive_directory\".")));
 }
 
 /* Does the file's name say that it is compressed? */
@@ -161,8 +160,7 @@ check_archive_layout(const Listing *listing, XLogSegNo segno, TimeLineID tli)
 		ereport(ERROR,
 				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				 errmsg("WAL file \"%s\" has a suffix after the segment's name", listing->suffixed),
-				 errdetail(
-					 "An archiver may have added a checksum, or may still be copying the file."),
+				 errdetail("An archiver may have added a checksum, or may still be copying the file."),
 				 errhint(LAYOUT_HINT)));
 	if (listing->has_subfolder || (!listing->has_segments && listing->other[0] != '\0'))
 		ereport(ERROR,

@@ -63,8 +63,8 @@ database_before_utility(const Node *statement)
 
 	/* The worker cannot end these during a move, which may take long. */
 	if (IsA(statement, AlterDatabaseStmt) && !RecoveryInProgress())
-		expiry_try_end_in_database(
-			get_database_oid(((const AlterDatabaseStmt *) statement)->dbname, true));
+		expiry_try_end_in_database(get_database_oid(((const AlterDatabaseStmt *) statement)->dbname,
+													true));
 }
 
 /* The OIDs in a catalog whose first column is its OID */

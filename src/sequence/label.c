@@ -38,8 +38,7 @@ reject(const char *text, const char *detail)
 	ereport(ERROR,
 			(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 			 errmsg("invalid remote_wal label \"%s\"", text), errdetail_internal("%s", detail),
-			 errhint(
-				 "A label has the form 'sync=on, log_ahead=0'. Either key may be left out. \"sync\" is \"on\" or \"immediate\", and \"log_ahead\" is 0 or more.")));
+			 errhint("A label has the form 'sync=on, log_ahead=0'. Either key may be left out. \"sync\" is \"on\" or \"immediate\", and \"log_ahead\" is 0 or more.")));
 }
 
 /* A copy of [start, end), without the spaces around it */
@@ -310,8 +309,7 @@ check_label(const ObjectAddress *object, const char *text)
 		ereport(ERROR,
 				(errcode(ERRCODE_WRONG_OBJECT_TYPE),
 				 errmsg("%s cannot have a remote_wal label", getObjectDescription(object, false)),
-				 errhint(
-					 "Label a sequence: SECURITY LABEL FOR remote_wal ON SEQUENCE name IS 'sync=on, log_ahead=0'. pg_get_serial_sequence() names a column's.")));
+				 errhint("Label a sequence: SECURITY LABEL FOR remote_wal ON SEQUENCE name IS 'sync=on, log_ahead=0'. pg_get_serial_sequence() names a column's.")));
 	label = text ? label_parse(text) : NO_LABEL;
 
 	LockRelationOid(object->objectId, ShareRowExclusiveLock);

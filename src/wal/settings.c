@@ -56,8 +56,7 @@ refuse_commands(ExtensionVersion version)
 				 errmsg("\"remote_wal.log_commands\" has no effect in database \"%s\"",
 						get_database_name(MyDatabaseId)),
 				 errdetail("Its remote_wal extension is at version 0.1.0."),
-				 errhint(
-					 "When every standby has the new library, run ALTER EXTENSION remote_wal UPDATE there.")));
+				 errhint("When every standby has the new library, run ALTER EXTENSION remote_wal UPDATE there.")));
 }
 
 void
@@ -135,8 +134,7 @@ warn_if_refused(void)
 				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				 errmsg("remote_wal cannot write sidecars on this platform"),
 				 errdetail(REFUSAL_DETAIL, capture_refusal),
-				 errhint(
-					 "\"remote_wal.level\" stays \"off\". Sequences and replay are not affected.")));
+				 errhint("\"remote_wal.level\" stays \"off\". Sequences and replay are not affected.")));
 }
 
 /* Run by the install script, so that CREATE EXTENSION gives the warning too. */
