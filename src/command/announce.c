@@ -22,9 +22,10 @@
 #include "command/announce.h"
 #include "common/stats.h"
 #include "compat.h"
-#include "sidecar/scope.h"
-#include "sidecar/write.h"
 #include "wal/command_record.h"
+#include "wal/dry_run.h"
+#include "wal/logged_table.h"
+#include "wal/settings.h"
 
 #include QUERY_ID_HEADER
 

@@ -8,19 +8,12 @@
 #ifndef REMOTE_WAL_SIDECAR_SCOPE_H
 #define REMOTE_WAL_SIDECAR_SCOPE_H
 
-#include "catalog/catalog.h"
-
 #include "common/statement_stack.h"
 #include "sidecar/batch.h"
+#include "wal/logged_table.h"
 #include "wal/settings.h"
 
 extern bool scope_is_plain_apply(Relation rel, SidecarOp op);
-
-static inline bool
-is_logged_table(Relation rel)
-{
-	return RelationNeedsWAL(rel) && !IsCatalogRelation(rel);
-}
 
 static inline bool
 is_captured(Relation rel)

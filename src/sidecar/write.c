@@ -26,6 +26,7 @@
 #include "common/stats.h"
 #include "compat.h"
 #include "sidecar/write.h"
+#include "wal/dry_run.h"
 #include "wal/settings.h"
 #include "wal/tuple_cid.h"
 #include "wal/writers.h"
@@ -48,15 +49,6 @@ void
 write_reserve_many_pages(void)
 {
 	XLogEnsureRecordSpace(SIDECAR_MAX_PAGES - 1, SIDECAR_MAX_PAGES);
-}
-
-/* For a dry run: count a record with so many bytes after the header that the server gives it. */
-void
-dry_run_count_record(int length)
-{
-	int top_xid = IsSubxactTopXidLogPending() ? 1 + sizeof(TransactionId) : 0;
-
-	stats_add(STATS_DRY_RUN_BYTES, MAXALIGN(SizeOfXLogRecord + top_xid + length));
 }
 
 static pg_noinline void

@@ -29,7 +29,6 @@ typedef struct PageChanges
 	const Change *changes;
 } PageChanges;
 
-extern void dry_run_count_record(int length);
 extern void write_reserve_many_pages(void);
 extern void write_sidecars(const PageChanges *pages, int npages);
 

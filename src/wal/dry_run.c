@@ -1,0 +1,31 @@
+/*-------------------------------------------------------------------------
+ *
+ * dry_run.c
+ *	  Counting the WAL that a dry run does not write.
+ *
+ * Under remote_wal.dry_run, sidecars and command records are built as usual and
+ * then counted instead of inserted.  This file takes no lock and allocates nothing,
+ * so it may be called with pages locked or while a subtransaction aborts.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "access/xlogrecord.h"
+
+#include "common/stats.h"
+#include "wal/dry_run.h"
+
+/*
+ * Count one record.  "length" is the size of its block headers and data.  We add what
+ * XLogInsert() would: the record header, the top-level XID if this is a
+ * subtransaction's first record, and alignment.
+ */
+void
+dry_run_count_record(int length)
+{
+	int top_xid = IsSubxactTopXidLogPending() ? 1 + sizeof(TransactionId) : 0;
+
+	stats_add(STATS_DRY_RUN_BYTES, MAXALIGN(SizeOfXLogRecord + top_xid + length));
+}
