@@ -3,7 +3,8 @@
  * compat.h
  *	  Every difference between PostgreSQL 15, 16, 17 and 18.
  *
- * Where the newer servers have a name for a thing, the older ones get that name.
+ * The rest of the code is written for the newest server.  Where that has a name for a
+ * thing, the older servers get the same name here.
  *
  *-------------------------------------------------------------------------
  */
@@ -34,7 +35,7 @@
 #define QUERY_ID_HEADER "nodes/queryjumble.h"
 #define RELFILENUMBER_MAP_HEADER "utils/relfilenumbermap.h"
 
-/* Circular lists in shared memory, whose head is a node like the others */
+/* The server's lists in shared memory are circular, and their head is a node like the others. */
 typedef dlist_node SharedLink;
 
 #define SharedListHead(list) (&(list)->head)
@@ -116,7 +117,7 @@ extern PGDLLEXPORT void _PG_init(void);
 #define ShareOfPins() PG_INT32_MAX
 #endif
 
-/* This changed in a minor release. */
+/* The flag that says whether any standby is named changed its form in a minor release. */
 #ifdef SYNC_STANDBY_DEFINED
 #define SyncStandbysAreDefined() ((WalSndCtl->sync_standbys_status & SYNC_STANDBY_DEFINED) != 0)
 #else

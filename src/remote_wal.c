@@ -1,7 +1,11 @@
 /*-------------------------------------------------------------------------
  *
  * remote_wal.c
- *	  Library start-up: one call per part.
+ *	  The start of the library, which starts every part.
+ *
+ * This runs once, in the postmaster.  Each part defines its settings, asks for its shared
+ * memory and takes its hooks here, and backends inherit the result.  docs/internals.md
+ * explains the parts.
  *
  *-------------------------------------------------------------------------
  */
@@ -40,6 +44,7 @@
 
 PG_MODULE_MAGIC;
 
+/* Start the parts.  A resource manager and shared memory can only be set up at server start. */
 void
 _PG_init(void)
 {

@@ -1,14 +1,16 @@
 /*-------------------------------------------------------------------------
  *
  * transaction.c
- *	  The transaction callback, which fixes the order of the parts at commit.
+ *	  The transaction callbacks, which fix the order of the parts at commit and abort.
  *
- * The wait for a standby can fail, so it must come before another library commits
- * its side of the transaction.  Callbacks run newest first, and libraries register
- * theirs at any time, so we register ours again.
+ * The wait for a standby can fail, so it must come before another library, such as
+ * postgres_fdw, commits its side of the transaction.  The server runs callbacks newest
+ * first, and a library can register its own at any time.  So we register ours again
+ * whenever another may have been added.
  *
- * Taking a callback off the server's list is safe only when that list is not being
- * run, and a callback can run statements.  Where we cannot tell, we only add one.
+ * Taking a callback off the server's list is safe only while that list is not being
+ * run, and a callback can itself run statements.  Where we cannot tell, we only add a
+ * registration.  Our callback can therefore be called several times for one event.
  *
  *-------------------------------------------------------------------------
  */
@@ -29,14 +31,17 @@
 #include "transaction.h"
 #include "wal/settings.h"
 
+/* How many times our callback is on the server's list */
 static int registrations;
+
+/* Has one of those registrations already done this transaction's pre-commit work? */
 static bool pre_commit_done;
 
-/* A callback of each foreign data wrapper that we have registered ahead of */
+/* The foreign data wrappers that we have registered ahead of, each known by one of its functions */
 static List *overtaken;
 
 /*
- * The same for COPY and TRUNCATE.  A lock does not prove that the wrapper has been used,
+ * The same for COPY and TRUNCATE.  A lock does not prove that the table has been used,
  * so these must not keep a later INSERT from registering again.
  */
 static List *overtaken_by_lock;
@@ -44,6 +49,7 @@ static List *overtaken_by_lock;
 /* Has a COPY or TRUNCATE run in this transaction since we last looked at the locks? */
 static bool locks_to_check;
 
+/* Do the parts' work before a commit, and reset them when the transaction has ended. */
 static void
 transaction_callback(XactEvent event, void *arg)
 {
@@ -55,7 +61,7 @@ transaction_callback(XactEvent event, void *arg)
 				break;
 			pre_commit_done = true;
 
-			/* In this order, so that no page stays pinned through a wait for a standby. */
+			/* The batch goes first, so that no page stays pinned through a wait for a standby. */
 			batch_pre_commit();
 			sync_pre_commit(event == XACT_EVENT_PRE_PREPARE);
 			break;
@@ -95,20 +101,23 @@ register_callback(void)
 	registrations++;
 }
 
-/* Only for the end of the client's own statement */
+/*
+ * Make our callback the newest, so that it runs first.  Call this only when a statement
+ * returns to the client, because only then is the server's list sure not to be running.
+ */
 void
 transaction_go_first(void)
 {
 	if (!policy_may_apply())
 		return;
 
-	/* The last one's memory serves for the new one, so that cannot fail. */
+	/* Registering cannot run out of memory, because it reuses what we free here. */
 	for (; registrations > 0; registrations--)
 		UnregisterXactCallback(transaction_callback, NULL);
 	register_callback();
 }
 
-/* Register our callback again, unless the list shows that we did so for this wrapper. */
+/* Register our callback again, unless we have already done so for this foreign data wrapper. */
 static void
 go_before_fdw(const FdwRoutine *routine, List **done)
 {
@@ -137,8 +146,9 @@ go_before_fdws_of(const List *result_relations)
 }
 
 /*
- * A procedure or a deferred trigger can make a session's first write to a foreign
- * table, and then commit before any statement of the client's has ended.
+ * Get ahead of the foreign data wrappers that an executor has written through.  A procedure or
+ * a deferred trigger can make a session's first write to a foreign table, and then commit
+ * before any statement has returned to the client.
  */
 void
 transaction_go_before_foreign_tables(const EState *estate)
@@ -149,8 +159,8 @@ transaction_go_before_foreign_tables(const EState *estate)
 
 /*
  * COPY and TRUNCATE write to foreign tables without an executor, so only their locks show
- * which wrappers they used.  This is called after each utility statement that the client
- * did not send itself.  Reading the locks is put off until a sequence may need a wait.
+ * which foreign data wrappers they used.  Call this after each utility statement that does not
+ * return to the client.  Reading the locks is put off until a sequence may need a wait.
  */
 void
 transaction_after_nested_utility(NodeTag statement)
@@ -166,12 +176,11 @@ transaction_after_nested_utility(NodeTag statement)
 	tables = locked_foreign_tables();
 	foreach(cell, tables)
 	{
-		ForeignDataWrapper *wrapper =
-			GetForeignDataWrapper(GetForeignServer(GetForeignServerIdByRelId(lfirst_oid(cell)))
-									  ->fdwid);
+		const ForeignServer *server = GetForeignServer(GetForeignServerIdByRelId(lfirst_oid(cell)));
+		Oid handler = GetForeignDataWrapper(server->fdwid)->fdwhandler;
 
-		if (OidIsValid(wrapper->fdwhandler))
-			go_before_fdw(GetFdwRoutine(wrapper->fdwhandler), &overtaken_by_lock);
+		if (OidIsValid(handler))
+			go_before_fdw(GetFdwRoutine(handler), &overtaken_by_lock);
 	}
 	list_free(tables);
 }

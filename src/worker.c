@@ -1,11 +1,14 @@
 /*-------------------------------------------------------------------------
  *
  * worker.c
- *	  The background worker: one call per part.
+ *	  The background worker, which does what must happen when no backend is there to do it.
  *
- * It does what has to happen when no backend is there to do it.  No promise about
- * a value or a page depends on it.  Its parts share one loop, so none of them may
- * wait for a lock that a backend can hold while it waits itself.
+ * The worker flushes renewed windows, ends wide windows that have gone idle, and breaks
+ * deadlocks that run through a kept pin.  No promise about a value or a page depends on
+ * it: without the worker, windows stay narrow and draws do their own flushing.
+ *
+ * One slow task would hold up the others, so the worker waits for no heavyweight lock and
+ * no page lock.  It tries again later instead.
  *
  *-------------------------------------------------------------------------
  */
@@ -31,6 +34,7 @@
 
 extern PGDLLEXPORT void remote_wal_worker_main(Datum arg);
 
+/* Call each part, and sleep for as long as all of them allow or until a backend wakes us. */
 void
 remote_wal_worker_main(Datum arg)
 {
@@ -41,7 +45,7 @@ remote_wal_worker_main(Datum arg)
 	pqsignal(SIGTERM, SignalHandlerForShutdownRequest);
 	BackgroundWorkerUnblockSignals();
 
-	/* To no database.  This gives us transactions, and a row in pg_stat_activity. */
+	/* Connecting to no database gives us transactions, and a row in pg_stat_activity. */
 	BackgroundWorkerInitializeConnection(NULL, NULL, 0);
 	standbys_publish_rule();
 	idle_event = WaitEventExtensionNew("RemoteWalWorkerMain");
@@ -76,7 +80,8 @@ remote_wal_worker_main(Datum arg)
 	}
 	expiry_worker_stops();
 
-	/* After 0 there would be no restart, and this may be pg_terminate_backend(). */
+	/* The server does not restart a worker that exits with 0, but must after
+	 * pg_terminate_backend(). */
 	proc_exit(1);
 }
 

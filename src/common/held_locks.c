@@ -1,11 +1,16 @@
 /*-------------------------------------------------------------------------
  *
  * held_locks.c
- *	  The sequences that this backend has locked.
+ *	  The relations that this backend has locked.
  *
- * However it is reached, nextval_internal() takes RowExclusiveLock on the sequence
- * for the rest of the top transaction.  So the backend's own locks list every
- * sequence that it drew from, and cost nothing to keep.
+ * However it is reached, nextval_internal() takes RowExclusiveLock on the sequence for
+ * the rest of the top transaction.  So the backend's own locks list every sequence that it
+ * drew from, and cost nothing to keep.
+ *
+ * The server has no routine that lists one backend's locks cheaply, so we read its
+ * structures: the fast-path slots under the backend's fpInfoLock, and the backend's entries
+ * in the shared lock table under each partition's lock.  We hold one of those at a time,
+ * and read no catalog while we do.
  *
  *-------------------------------------------------------------------------
  */
@@ -24,14 +29,15 @@
 #include "compat.h"
 
 /*
- * lock.c keeps these to itself.  A slot is one octal digit, with a bit for each of
- * modes 1, 2 and 3, and RowExclusiveLock is mode 3.
+ * lock.c does not export the layout of the fast-path bits.  Each slot has three bits, one
+ * for each of the lock modes 1 to 3, and RowExclusiveLock is mode 3.
  */
 #define FAST_PATH_BITS_PER_SLOT 3
 #define FAST_PATH_ROW_EXCLUSIVE UINT64CONST(04444444444444444)
 
 StaticAssertDecl(FP_LOCK_SLOTS_PER_GROUP == 16, "the mask must have a digit for each slot");
 
+/* Append the relations on which we hold RowExclusiveLock in a fast-path slot. */
 static List *
 append_fast_path_locks(List *relids)
 {
@@ -51,7 +57,11 @@ append_fast_path_locks(List *relids)
 	return relids;
 }
 
-/* Relations that we have locked exclusively go to a list of their own. */
+/*
+ * Append the relations that we have locked in one of these modes in the shared lock table.
+ * Those on which we hold AccessExclusiveLock go to "exclusive" instead, because we may have
+ * dropped them.
+ */
 static List *
 append_shared_table_locks(List *relids, LOCKMASK modes, List **exclusive)
 {
@@ -61,7 +71,10 @@ append_shared_table_locks(List *relids, LOCKMASK modes, List **exclusive)
 	{
 		SharedLink *head = SharedListHead(&proc->myProcLocks[partition]);
 
-		/* Others only add to this list what we have seen in a fast-path slot. */
+		/*
+		 * Skipping an empty list needs no lock.  Another backend can add to it only by moving
+		 * one of our fast-path locks, and the caller has read those already.
+		 */
 		if (likely(head->next == head))
 			continue;
 
@@ -131,7 +144,7 @@ locked_relations(char relkind, LOCKMASK stronger_modes)
 {
 	List *exclusive = NIL;
 
-	/* In this order, because another backend can move a lock out of its slot. */
+	/* Read the slots first, because another backend can move a lock from there to the table. */
 	List *relids =
 		append_shared_table_locks(append_fast_path_locks(NIL),
 								  LOCKBIT_ON(RowExclusiveLock) | stronger_modes, &exclusive);
@@ -146,12 +159,14 @@ locked_relations(char relkind, LOCKMASK stronger_modes)
 	return relids;
 }
 
+/* List the sequences that this transaction has drawn from, read or altered. */
 List *
 locked_for_drawing(void)
 {
 	return locked_relations(RELKIND_SEQUENCE, 0);
 }
 
+/* List those sequences too that this transaction has created, or has locked to change them. */
 List *
 locked_for_drawing_or_altering(void)
 {
@@ -166,6 +181,7 @@ locked_foreign_tables(void)
 	return locked_relations(RELKIND_FOREIGN_TABLE, LOCKBIT_ON(AccessExclusiveLock));
 }
 
+/* Do we hold the lock that a draw takes on this relation?  It need not be a sequence. */
 bool
 holds_drawing_lock(Oid relid)
 {

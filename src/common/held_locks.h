@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * held_locks.h
- *	  The sequences that this backend has locked.
+ *	  The relations that this backend has locked.
  *
  *-------------------------------------------------------------------------
  */

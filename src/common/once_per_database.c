@@ -1,9 +1,11 @@
 /*-------------------------------------------------------------------------
  *
  * once_per_database.c
- *	  Doing something once for each database.
+ *	  Doing something, such as writing a log line, once for each database.
  *
- * Once for each connection would flood the log of a server with short ones.
+ * Doing it once for each connection would flood the log of a server whose connections are
+ * short.  So a list in shared memory names the databases that have had their turn.  Its
+ * entries are claimed with compare-and-exchange and never freed, so there are no locks.
  *
  *-------------------------------------------------------------------------
  */
@@ -17,10 +19,13 @@
 
 #define MAX_DATABASES 1024
 
-/* OIDs, in the order of their first call */
+/* The OIDs of the databases that have had their turn, followed by InvalidOid */
 static pg_atomic_uint32 *databases;
 
-/* True for the first call in this database since the server started */
+/*
+ * Claim this database's turn.  Return true for the first call in it since the server started,
+ * unless the list is full.
+ */
 bool
 once_per_database(void)
 {

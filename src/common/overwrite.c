@@ -1,7 +1,12 @@
 /*-------------------------------------------------------------------------
  *
  * overwrite.c
- *	  Writing to the server's read-only data.
+ *	  Writing over one of the server's constants.
+ *
+ * The heap's callbacks and the table of built-in functions are constants, which the linker
+ * may have put in read-only memory.  We make their pages writable, change them, and give
+ * the pages their old protection back.  This runs in the postmaster before there are other
+ * processes, so it needs no locking.
  *
  *-------------------------------------------------------------------------
  */
@@ -20,10 +25,11 @@
 #define MAPS_FILE "/proc/self/maps"
 
 /*
- * The protection of the mapping that holds all of [start, end), or -1.
+ * Return the protection of the memory mapping that holds all of [start, end), or -1 if there
+ * is none.
  *
- * It cannot be assumed.  Depending on how the server was linked, its constants
- * share their pages with nothing, with its variables or with its code.
+ * We cannot assume that it is read-only.  Depending on how the server was linked, its
+ * constants share their pages with nothing, with its variables or with its code.
  */
 static int
 protection_of(FILE *maps, uintptr_t start, uintptr_t end)

@@ -3,8 +3,9 @@
  * shmem.c
  *	  Shared memory for the parts that need some.
  *
- * Sizes depend on MaxBackends, which is not known until every library is loaded,
- * so a part registers functions, not numbers.
+ * Each part registers an area at start-up, and this file takes the server's two hooks for
+ * all of them.  Sizes depend on MaxBackends, which is not known until every library is
+ * loaded, so a part gives a function for its size and not a number.
  *
  *-------------------------------------------------------------------------
  */
@@ -21,6 +22,7 @@ static ShmemArea *areas;
 static shmem_request_hook_type prev_shmem_request;
 static shmem_startup_hook_type prev_shmem_startup;
 
+/* Ask the server for the memory of all areas. */
 static void
 request_areas(void)
 {
@@ -31,6 +33,7 @@ request_areas(void)
 		RequestAddinShmemSpace(CACHELINEALIGN(area->size()));
 }
 
+/* Create or find each area, and hand it to its part.  This runs again after a crash. */
 static void
 attach_areas(void)
 {
@@ -50,6 +53,7 @@ attach_areas(void)
 	LWLockRelease(AddinShmemInitLock);
 }
 
+/* Register an area, which must be static.  Call this only while the library starts. */
 void
 shmem_register(ShmemArea *area)
 {

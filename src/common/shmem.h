@@ -12,7 +12,7 @@ typedef struct ShmemArea
 {
 	const char *name;
 	Size (*size)(void);
-	void (*attach)(void *memory, bool found); /* zeroed if not found */
+	void (*attach)(void *memory, bool found); /* the memory is zeroed if it is new */
 	struct ShmemArea *next;
 } ShmemArea;
 

@@ -1,11 +1,12 @@
 /*-------------------------------------------------------------------------
  *
  * stats.c
- *	  Shared counters, and the functions behind remote_wal.stats.
+ *	  Shared counters, and the functions behind the view remote_wal.stats.
  *
- * Each backend adds to a cache line of its own and nobody else writes there, so
- * counting takes no lock.  A reader sums the lines.  A reset therefore cannot
- * zero them; it stores the sums, under the spinlock, for readers to subtract.
+ * Each backend adds to counters of its own, which no other process writes, so counting
+ * takes no lock.  A reader sums the counters of all backends.  For the same reason a reset
+ * cannot zero them.  It stores the sums as a baseline, under a spinlock, and readers
+ * subtract that.
  *
  *-------------------------------------------------------------------------
  */
@@ -18,9 +19,9 @@
 #include "storage/spin.h"
 #include "utils/timestamp.h"
 
+#include "common/result.h"
 #include "common/shmem.h"
 #include "common/stats.h"
-#include "common/version.h"
 #include "compat.h"
 
 typedef union BackendCounters
@@ -47,6 +48,7 @@ static SharedStats *shared;
 SQL_FUNCTION(remote_wal_get_stats);
 SQL_FUNCTION(remote_wal_stats_reset);
 
+/* Add to one of this backend's counters.  This is safe during an abort. */
 void
 stats_add(StatsCounter counter, uint64 amount)
 {
@@ -56,6 +58,7 @@ stats_add(StatsCounter counter, uint64 amount)
 	pg_atomic_write_u64(value, pg_atomic_read_u64(value) + amount);
 }
 
+/* Return the sum of one counter over all backends, since the server started. */
 static uint64
 total(int counter)
 {
@@ -66,6 +69,10 @@ total(int counter)
 	return sum;
 }
 
+/*
+ * Return the counters since the last reset.  The time of that reset was the last column in
+ * 0.1.0, so later counters follow it.
+ */
 Datum
 remote_wal_get_stats(PG_FUNCTION_ARGS)
 {
@@ -74,7 +81,7 @@ remote_wal_get_stats(PG_FUNCTION_ARGS)
 	bool nulls[STATS_COUNTERS + 1] = {0};
 	Baseline baseline;
 
-	/* The baseline first, so that no difference is negative. */
+	/* Read the baseline before the counters, so that no difference is negative. */
 	SpinLockAcquire(&shared->mutex);
 	baseline = shared->baseline;
 	SpinLockRelease(&shared->mutex);
@@ -95,6 +102,7 @@ remote_wal_get_stats(PG_FUNCTION_ARGS)
 	PG_RETURN_DATUM(HeapTupleGetDatum(heap_form_tuple(tupdesc, values, nulls)));
 }
 
+/* Make the counters start from zero, by taking a new baseline. */
 Datum
 remote_wal_stats_reset(PG_FUNCTION_ARGS)
 {

@@ -1,9 +1,10 @@
 /*-------------------------------------------------------------------------
  *
  * worker_latch.c
- *	  Whether the background worker runs, and waking it.
+ *	  Finding out whether the background worker runs, and waking it.
  *
- * There are no locks.  A stale answer wakes some other process for nothing, or
+ * The worker publishes its PGPROC in shared memory, and readers take no lock.  A reader
+ * that sees an old value does no harm.  It either wakes some other process for nothing, or
  * leaves work that the next worker finds when it starts.
  *
  *-------------------------------------------------------------------------
@@ -27,6 +28,7 @@ worker_exits(int code, Datum arg)
 	*worker = NULL;
 }
 
+/* Publish this process as the worker, until it exits. */
 void
 worker_latch_register(void)
 {
@@ -35,7 +37,7 @@ worker_latch_register(void)
 	pg_memory_barrier();
 }
 
-/* 0 if there is none */
+/* Return the worker's process id, or 0 if it is not running. */
 int
 worker_latch_pid(void)
 {
@@ -44,6 +46,7 @@ worker_latch_pid(void)
 	return proc ? proc->pid : 0;
 }
 
+/* Wake the worker, if there is one.  It will see what the caller has written to shared memory. */
 void
 worker_latch_set(void)
 {

@@ -11,7 +11,7 @@
 #include "utils/pg_lsn.h"
 #include "utils/xid8.h"
 
-#include "common/version.h"
+#include "common/result.h"
 #include "inspect/listing.h"
 #include "inspect/reader.h"
 

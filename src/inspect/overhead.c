@@ -16,7 +16,7 @@
 #include "utils/builtins.h"
 #include "utils/numeric.h"
 
-#include "common/version.h"
+#include "common/result.h"
 #include "compat.h"
 #include "inspect/reader.h"
 #include "wal/sidecar_record.h"

@@ -15,7 +15,7 @@
 #include "funcapi.h"
 #include "miscadmin.h"
 
-#include "common/version.h"
+#include "common/result.h"
 #include "inspect/listing.h"
 #include "inspect/reader.h"
 

@@ -19,7 +19,7 @@
 #include "utils/pg_lsn.h"
 #include "utils/rel.h"
 
-#include "common/version.h"
+#include "common/result.h"
 #include "compat.h"
 #include "sequence/label.h"
 #include "sequence/page.h"

@@ -19,7 +19,7 @@
 #include "utils/rel.h"
 #include "utils/xid8.h"
 
-#include "common/version.h"
+#include "common/result.h"
 #include "compat.h"
 #include "inspect/listing.h"
 #include "inspect/reader.h"

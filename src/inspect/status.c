@@ -14,7 +14,7 @@
 #include "funcapi.h"
 #include "utils/pg_lsn.h"
 
-#include "common/version.h"
+#include "common/result.h"
 #include "common/worker_latch.h"
 #include "compat.h"
 #include "wal/sidecar_record.h"
