@@ -76,7 +76,6 @@ _PG_init(void)
 	sequence_page_init();
 	label_init();
 	expiry_init();
-	flush_init();
 	standbys_init();
 	standby_wait_init(batch_flush);
 	identity_plan_init(fmgr_wrappers_init());

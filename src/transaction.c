@@ -25,6 +25,7 @@
 #include "common/held_locks.h"
 #include "sequence/detect.h"
 #include "sequence/fmgr_wrappers.h"
+#include "sequence/label.h"
 #include "sequence/policy.h"
 #include "sequence/sync.h"
 #include "sidecar/batch.h"

@@ -57,7 +57,7 @@ remote_wal_worker_main(Datum arg)
 		long nap_ms;
 		long deadlock_nap_ms;
 
-		flush_work();
+		standby_wait_work();
 		nap_ms = expiry_work();
 		deadlock_nap_ms = deadlock_work();
 		nap_ms = Min(nap_ms, deadlock_nap_ms);

@@ -16,7 +16,6 @@
 
 #include "access/htup_details.h"
 #include "access/xact.h"
-#include "access/xlog.h"
 #include "catalog/dependency.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_language.h"
@@ -28,6 +27,7 @@
 
 #include "sequence/detect.h"
 #include "sequence/policy.h"
+#include "sequence/settings.h"
 
 typedef struct OidEntry
 {

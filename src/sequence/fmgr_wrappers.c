@@ -141,7 +141,7 @@ fmgr_wrappers_note_function(Oid funcid)
  * without a call of the hook above.
  */
 static bool
-wrapper_needs_fmgr_hook(Oid funcid)
+function_needs_hook(Oid funcid)
 {
 	if (funcid >= FirstUnpinnedObjectId)
 		detect_note_function(funcid, true);
@@ -166,7 +166,7 @@ bool
 fmgr_wrappers_init(void)
 {
 	prev_needs_fmgr_hook = needs_fmgr_hook;
-	needs_fmgr_hook = wrapper_needs_fmgr_hook;
+	needs_fmgr_hook = function_needs_hook;
 
 	/* nextval first: a reader's wrapper is sound only if draws are seen. */
 	wrapped = wrap_builtin(F_NEXTVAL, wrapped_nextval, &next_nextval) &&

@@ -27,13 +27,15 @@
 #include "utils/syscache.h"
 
 #include "sequence/identity_plan.h"
+#include "sequence/label.h"
 #include "sequence/policy.h"
+#include "sequence/settings.h"
 
 static planner_hook_type next_planner;
-static bool redirect_nextval;
+static bool nextval_is_unseen;
 
 /* Has this backend made a plan that should have had durable(), without the extension? */
-static bool missed;
+static bool lacked_extension;
 
 /* The sequence of an identity default or a nextval() call, if it is known already */
 static Oid
@@ -51,12 +53,12 @@ planned_sequence(const Node *draw)
 static bool
 is_unseen_draw(const Node *node)
 {
-	return IsA(node, NextValueExpr) || (redirect_nextval && IsA(node, FuncExpr) &&
+	return IsA(node, NextValueExpr) || (nextval_is_unseen && IsA(node, FuncExpr) &&
 										((const FuncExpr *) node)->funcid == F_NEXTVAL);
 }
 
 static bool
-needs_redirect(const Node *node)
+needs_durable_call(const Node *node)
 {
 	return is_unseen_draw(node) && policy_is_at_least(planned_sequence(node), SYNC_IMMEDIATE);
 }
@@ -64,7 +66,7 @@ needs_redirect(const Node *node)
 typedef struct QueryDraws
 {
 	List *sequences; /* those that are known before execution */
-	bool any_needs_redirect;
+	bool any_needs_durable_call;
 } QueryDraws;
 
 static bool
@@ -81,7 +83,7 @@ find_draws(Node *node, void *context)
 	{
 		if (OidIsValid(planned_sequence(node)))
 			draws->sequences = lappend_oid(draws->sequences, planned_sequence(node));
-		draws->any_needs_redirect |= needs_redirect(node);
+		draws->any_needs_durable_call |= needs_durable_call(node);
 	}
 	return expression_tree_walker(node, find_draws, context);
 }
@@ -107,17 +109,17 @@ sequence_of(Node *draw)
 }
 
 static Node *
-wrap_draws(Node *node, void *durable_oid)
+add_durable_calls(Node *node, void *durable_oid)
 {
 	List *args;
 
 	if (node == NULL)
 		return NULL;
 	if (IsA(node, Query))
-		return (Node *) query_tree_mutator((Query *) node, wrap_draws, durable_oid, 0);
+		return (Node *) query_tree_mutator((Query *) node, add_durable_calls, durable_oid, 0);
 
-	node = expression_tree_mutator(node, wrap_draws, durable_oid);
-	if (!needs_redirect(node))
+	node = expression_tree_mutator(node, add_durable_calls, durable_oid);
+	if (!needs_durable_call(node))
 		return node;
 
 	args = lappend(list_make1(node), sequence_of(node));
@@ -166,14 +168,14 @@ plan_with_draws(Query *parse, const char *query_string, int cursorOptions,
 	PlannedStmt *plan;
 
 	find_draws((Node *) parse, &draws);
-	if (draws.any_needs_redirect)
+	if (draws.any_needs_durable_call)
 	{
 		Oid durable_oid = durable_function();
 
 		if (OidIsValid(durable_oid))
-			parse = (Query *) wrap_draws((Node *) parse, &durable_oid);
+			parse = (Query *) add_durable_calls((Node *) parse, &durable_oid);
 		else
-			missed = true;
+			lacked_extension = true;
 	}
 
 	plan = next_planner(parse, query_string, cursorOptions, boundParams);
@@ -191,20 +193,20 @@ identity_plan_lists_sequences(const PlannedStmt *plan)
 
 /* A rule can turn an INSERT, with its identity defaults, into a SELECT. */
 static bool
-may_need_redirect(const Query *parse)
+may_have_unseen_draws(const Query *parse)
 {
-	return redirect_nextval || parse->commandType != CMD_SELECT || parse->hasModifyingCTE ||
+	return nextval_is_unseen || parse->commandType != CMD_SELECT || parse->hasModifyingCTE ||
 		   parse->querySource != QSRC_ORIGINAL;
 }
 
 static PlannedStmt *
-redirect_planner(Query *parse, const char *query_string, int cursorOptions,
+identity_planner(Query *parse, const char *query_string, int cursorOptions,
 				 ParamListInfo boundParams)
 {
 	/* We ask for every query, so that commits in a database without labels have nothing to do. */
 	labels_try_look_up();
 
-	if ((labels_may_exist() || setting_is_immediate()) && may_need_redirect(parse))
+	if ((labels_may_exist() || setting_is_immediate()) && may_have_unseen_draws(parse))
 		return plan_with_draws(parse, query_string, cursorOptions, boundParams);
 	return next_planner(parse, query_string, cursorOptions, boundParams);
 }
@@ -212,13 +214,13 @@ redirect_planner(Query *parse, const char *query_string, int cursorOptions,
 bool
 identity_plan_lacked_extension(void)
 {
-	return missed;
+	return lacked_extension;
 }
 
 void
 identity_plan_init(bool nextval_is_wrapped)
 {
-	redirect_nextval = !nextval_is_wrapped;
+	nextval_is_unseen = !nextval_is_wrapped;
 	next_planner = planner_hook ? planner_hook : standard_planner;
-	planner_hook = redirect_planner;
+	planner_hook = identity_planner;
 }

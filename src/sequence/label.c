@@ -31,6 +31,25 @@
 #include "compat.h"
 #include "sequence/label.h"
 
+#define PROVIDER "remote_wal"
+
+typedef struct CachedLabel
+{
+	Oid relid;
+	Label label;
+} CachedLabel;
+
+/* What was read is kept only if no invalidation came in while it was read. */
+static uint64 invalidations;
+static bool known_absent;
+static bool known_to_exist;
+static HTAB *cache;
+
+static LocalTransactionId changed_in;
+
+/* The strictest label that each sequence has had in this transaction, if we changed it */
+static HTAB *earlier_labels;
+
 /* Raises an error. */
 static void
 reject(const char *text, const char *detail)
@@ -106,8 +125,8 @@ parse_item(const char *text, const char *item, Label *label)
 		reject(text, psprintf("\"%s\" is given twice.", key));
 }
 
-Label
-label_parse(const char *text)
+static Label
+parse_label(const char *text)
 {
 	Label label = NO_LABEL;
 	const char *next = text;
@@ -122,26 +141,6 @@ label_parse(const char *text)
 	return label;
 }
 
-#define PROVIDER "remote_wal"
-
-typedef struct CachedLabel
-{
-	Oid relid;
-	Label label;
-} CachedLabel;
-
-bool labels_known_absent;
-
-/* What was read is kept only if no invalidation came in while it was read. */
-static uint64 invalidations;
-static bool known_to_exist;
-static HTAB *cache;
-
-static LocalTransactionId changed_in;
-
-/* The strictest label that each sequence has had in this transaction, if we changed it */
-static HTAB *earlier_labels;
-
 static void
 relation_changed(Datum arg, Oid relid)
 {
@@ -154,7 +153,7 @@ relation_changed(Datum arg, Oid relid)
 	}
 
 	invalidations++;
-	known_to_exist = labels_known_absent = false;
+	known_to_exist = known_absent = false;
 	changed_in = MyLocalTransactionId;
 	hash_destroy(cache);
 	cache = NULL;
@@ -193,7 +192,7 @@ labels_try_look_up(void)
 	uint64 asked_at;
 	bool found;
 
-	if (labels_known_absent || known_to_exist ||
+	if (known_absent || known_to_exist ||
 		!ConditionalLockRelationOid(SecLabelRelationId, AccessShareLock))
 		return;
 
@@ -203,8 +202,15 @@ labels_try_look_up(void)
 	if (asked_at == invalidations)
 	{
 		known_to_exist = found;
-		labels_known_absent = !found && earlier_labels == NULL;
+		known_absent = !found && earlier_labels == NULL;
 	}
+}
+
+/* This reads no catalog. */
+bool
+labels_may_exist(void)
+{
+	return !known_absent;
 }
 
 /* Could the labels have changed in this transaction, so that a running plan is out of date? */
@@ -220,7 +226,7 @@ read_label(Oid relid)
 	uint64 asked_at = invalidations;
 	ObjectAddress sequence = {RelationRelationId, relid, 0};
 	const char *text = GetSecurityLabel(&sequence, PROVIDER);
-	Label label = text ? label_parse(text) : NO_LABEL;
+	Label label = text ? parse_label(text) : NO_LABEL;
 
 	if (asked_at != invalidations)
 		return label;
@@ -242,7 +248,7 @@ label_of(Oid relid)
 	const CachedLabel *cached;
 
 	labels_try_look_up();
-	if (labels_known_absent)
+	if (known_absent)
 		return NO_LABEL;
 	cached = cache ? hash_search(cache, &relid, HASH_FIND, NULL) : NULL;
 	return cached ? cached->label : read_label(relid);
@@ -310,7 +316,7 @@ check_label(const ObjectAddress *object, const char *text)
 				(errcode(ERRCODE_WRONG_OBJECT_TYPE),
 				 errmsg("%s cannot have a remote_wal label", getObjectDescription(object, false)),
 				 errhint("Label a sequence: SECURITY LABEL FOR remote_wal ON SEQUENCE name IS 'sync=on, log_ahead=0'. pg_get_serial_sequence() names a column's.")));
-	label = text ? label_parse(text) : NO_LABEL;
+	label = text ? parse_label(text) : NO_LABEL;
 
 	LockRelationOid(object->objectId, ShareRowExclusiveLock);
 	remember_labels(object->objectId, label);

@@ -22,23 +22,13 @@ typedef struct Label
 
 #define NO_LABEL ((Label){SYNC_OFF, NO_LOG_AHEAD_LIMIT})
 
-extern Label label_parse(const char *text);
-
-extern bool labels_known_absent;
-
 extern void label_init(void);
 extern void label_before_statement(const SecLabelStmt *statement);
 extern void label_end_transaction(void);
 extern void labels_try_look_up(void);
+extern bool labels_may_exist(void);
 extern bool labels_may_have_changed(void);
 extern Label label_of(Oid relid);
 extern Label label_in_force(Oid relid);
-
-/* This reads no catalog. */
-static inline bool
-labels_may_exist(void)
-{
-	return !labels_known_absent;
-}
 
 #endif

@@ -32,7 +32,6 @@
 #include "access/relation.h"
 #include "access/xlog.h"
 #include "commands/sequence.h"
-#include "miscadmin.h"
 #include "storage/bufmgr.h"
 #include "utils/rel.h"
 #include "utils/syscache.h"
@@ -72,9 +71,9 @@ typedef struct LockedSequence
 static BufferSlot *slots;
 
 static void
-lock_page(LockedSequence *seq, int mode)
+lock_page(LockedSequence *seq, int lock_type)
 {
-	LockBuffer(seq->buffer, mode);
+	LockBuffer(seq->buffer, lock_type);
 	seq->data = sequence_tuple(seq->buffer);
 	if (seq->data == NULL)
 		ereport(ERROR, (errcode(ERRCODE_DATA_CORRUPTED),
@@ -245,7 +244,7 @@ cover_page(Relation rel, const Draw *draw)
 	if (!renewed && covering == seq.lsn && XLogNeedsFlush(covering))
 		outrun_lsn = covering;
 	if (renewed && covering != seq.lsn)
-		flush_soon(seq.lsn);
+		standby_wait_request_flush(seq.lsn);
 	return covering;
 }
 

@@ -36,14 +36,29 @@ static const struct config_enum_entry sync_options[] = {
 	{NULL, 0, false},
 };
 
-SyncSetting sync_setting;
-
+static int sequence_sync;
 static int sequence_commit;
 static int log_ahead;
+
+/* The last transaction in which sequence_sync changed to or from off */
+static LocalTransactionId sync_changed_in;
 
 /* The last transaction in which sequence_commit changed, and a bit for each value that it had */
 static LocalTransactionId commit_changed_in;
 static uint32 earlier_commit_values;
+
+/* Is the setting on, or has it been at any time in this transaction? */
+bool
+setting_is_on(void)
+{
+	return sequence_sync != SYNC_OFF || sync_changed_in == MyLocalTransactionId;
+}
+
+bool
+setting_is_immediate(void)
+{
+	return sequence_sync == SYNC_IMMEDIATE;
+}
 
 int
 setting_log_ahead(void)
@@ -99,11 +114,11 @@ static void
 assign_sequence_sync(int newval, void *extra)
 {
 	/* Between transactions this stores the invalid id, which matches none. */
-	if (MyProc && (newval == SYNC_OFF) != (sync_setting.value == SYNC_OFF))
-		sync_setting.changed_in = MyLocalTransactionId;
+	if (MyProc && (newval == SYNC_OFF) != (sequence_sync == SYNC_OFF))
+		sync_changed_in = MyLocalTransactionId;
 
 	/* A cached plan has the redirect, or lacks it, for good. */
-	if (MyProc && (newval == SYNC_IMMEDIATE) != (sync_setting.value == SYNC_IMMEDIATE))
+	if (MyProc && (newval == SYNC_IMMEDIATE) != (sequence_sync == SYNC_IMMEDIATE))
 		ResetPlanCache();
 }
 
@@ -113,7 +128,7 @@ sequence_settings_init(void)
 	DefineCustomEnumVariable("remote_wal.sequence_sync",
 							 "Sets when a sequence value becomes safe from being handed out again.",
 							 "\"on\" means when the transaction commits, \"immediate\" when nextval() returns.",
-							 &sync_setting.value, SYNC_OFF, sync_options, PGC_USERSET, 0, NULL,
+							 &sequence_sync, SYNC_OFF, sync_options, PGC_USERSET, 0, NULL,
 							 assign_sequence_sync, NULL);
 	DefineCustomEnumVariable("remote_wal.sequence_commit",
 							 "Sets how far a sequence's record must get before its values are safe.",

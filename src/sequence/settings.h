@@ -10,8 +10,6 @@
 
 #include "access/xact.h"
 
-#include "compat.h"
-
 /* In the order of their strictness */
 typedef enum SequenceSync
 {
@@ -20,30 +18,11 @@ typedef enum SequenceSync
 	SYNC_IMMEDIATE,
 } SequenceSync;
 
-typedef struct SyncSetting
-{
-	int value;
-	LocalTransactionId changed_in; /* the last transaction in which it changed to or from off */
-} SyncSetting;
-
-extern SyncSetting sync_setting;
-
 extern void sequence_settings_init(void);
+extern bool setting_is_on(void);
+extern bool setting_is_immediate(void);
 extern int setting_log_ahead(void);
 extern SyncCommitLevel setting_commit_level(void);
 extern void setting_raise_commit(void);
-
-/* Is the setting on, or has it been at any time in this transaction? */
-static inline bool
-setting_is_on(void)
-{
-	return sync_setting.value != SYNC_OFF || sync_setting.changed_in == MyLocalTransactionId;
-}
-
-static inline bool
-setting_is_immediate(void)
-{
-	return sync_setting.value == SYNC_IMMEDIATE;
-}
 
 #endif

@@ -25,7 +25,6 @@
 #include "port/atomics.h"
 #include "postmaster/interrupt.h"
 #include "replication/syncrep.h"
-#include "replication/walsender.h"
 #include "replication/walsender_private.h"
 #include "storage/ipc.h"
 #include "storage/latch.h"
@@ -54,18 +53,21 @@ typedef struct Wait
 
 static void (*before_sleep)(void);
 
+/* In shared memory: the highest LSN that the worker has been asked to flush */
+static pg_atomic_uint64 *requested_lsn;
+
 static int
-wait_mode(void)
+queue_to_use(void)
 {
 	return setting_commit_level() == SYNCHRONOUS_COMMIT_REMOTE_WRITE ? SYNC_REP_WAIT_WRITE :
 																	   SYNC_REP_WAIT_FLUSH;
 }
 
 static bool
-replicated(XLogRecPtr lsn)
+is_confirmed(XLogRecPtr lsn)
 {
 	return setting_commit_level() == SYNCHRONOUS_COMMIT_LOCAL_FLUSH ||
-		   standbys_have_confirmed(lsn, wait_mode());
+		   standbys_have_confirmed(lsn, queue_to_use());
 }
 
 /*
@@ -79,8 +81,8 @@ replicated(XLogRecPtr lsn)
 static bool
 join_queue(XLogRecPtr lsn)
 {
-	int mode = wait_mode();
-	SharedLink *head = SharedListHead(&WalSndCtl->SyncRepQueue[mode]);
+	int queue = queue_to_use();
+	SharedLink *head = SharedListHead(&WalSndCtl->SyncRepQueue[queue]);
 	SharedLink *after;
 	XLogRecPtr position = (lsn - 1) | 1;
 	bool ahead_of_mark;
@@ -96,7 +98,7 @@ join_queue(XLogRecPtr lsn)
 			position -= 2;
 	}
 
-	ahead_of_mark = position > WalSndCtl->lsn[mode];
+	ahead_of_mark = position > WalSndCtl->lsn[queue];
 	if (ahead_of_mark)
 	{
 		MyProc->waitLSN = position;
@@ -156,7 +158,7 @@ wait_for_standbys(const Wait *wait)
 	if (wait_event == 0)
 		wait_event = WaitEventExtensionNew("RemoteWalSequenceSync");
 
-	while (!replicated(lsn))
+	while (!is_confirmed(lsn))
 	{
 		bool queued;
 
@@ -166,7 +168,7 @@ wait_for_standbys(const Wait *wait)
 		queued = join_queue(lsn);
 
 		/* The mark may have passed us just now. */
-		if (!queued && replicated(lsn))
+		if (!queued && is_confirmed(lsn))
 			break;
 
 		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
@@ -216,7 +218,7 @@ wait_until_durable(XLogRecPtr lsn)
 		.arg = &wait,
 	};
 
-	if (XLogRecPtrIsInvalid(lsn) || (!XLogNeedsFlush(lsn) && replicated(lsn)))
+	if (XLogRecPtrIsInvalid(lsn) || (!XLogNeedsFlush(lsn) && is_confirmed(lsn)))
 		return;
 
 	stats_add(STATS_SEQUENCE_WAITS, 1);
@@ -234,50 +236,42 @@ wait_until_durable(XLogRecPtr lsn)
 	count_wait_time(&wait);
 }
 
-/* The callback lets go of what must not be held through a wait for a standby. */
 void
-standby_wait_init(void (*callback)(void))
+standby_wait_request_flush(XLogRecPtr lsn)
 {
-	before_sleep = callback;
-}
+	uint64 current = pg_atomic_read_u64(requested_lsn);
 
-static pg_atomic_uint64 *wanted;
-
-void
-flush_soon(XLogRecPtr lsn)
-{
-	uint64 current = pg_atomic_read_u64(wanted);
-
-	while (current < lsn && !pg_atomic_compare_exchange_u64(wanted, &current, lsn))
+	while (current < lsn && !pg_atomic_compare_exchange_u64(requested_lsn, &current, lsn))
 		;
 	worker_latch_set();
 }
 
 /* For the worker */
 void
-flush_work(void)
+standby_wait_work(void)
 {
-	XLogFlush(pg_atomic_read_u64(wanted));
+	XLogFlush(pg_atomic_read_u64(requested_lsn));
 }
 
 static Size
-flush_size(void)
+standby_wait_size(void)
 {
 	return sizeof(pg_atomic_uint64);
 }
 
 static void
-flush_attach(void *memory, bool found)
+standby_wait_attach(void *memory, bool found)
 {
-	wanted = memory;
+	requested_lsn = memory;
 	if (!found)
-		pg_atomic_init_u64(wanted, InvalidXLogRecPtr);
+		pg_atomic_init_u64(requested_lsn, InvalidXLogRecPtr);
 }
 
 void
-flush_init(void)
+standby_wait_init(void (*callback)(void))
 {
-	static ShmemArea area = {"remote_wal flush", flush_size, flush_attach};
+	static ShmemArea area = {"remote_wal flush", standby_wait_size, standby_wait_attach};
 
+	before_sleep = callback;
 	shmem_register(&area);
 }

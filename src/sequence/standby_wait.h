@@ -12,9 +12,7 @@
 
 extern void standby_wait_init(void (*callback)(void));
 extern void wait_until_durable(XLogRecPtr lsn);
-
-extern void flush_init(void);
-extern void flush_soon(XLogRecPtr lsn);
-extern void flush_work(void);
+extern void standby_wait_request_flush(XLogRecPtr lsn);
+extern void standby_wait_work(void);
 
 #endif

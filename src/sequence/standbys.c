@@ -125,7 +125,7 @@ list_candidates(const StandbyRule *rule, SyncRepStandbyData **standbys)
 }
 
 static bool
-enough_standbys_have(const StandbyRule *rule, XLogRecPtr lsn, int mode)
+enough_standbys_have(const StandbyRule *rule, XLogRecPtr lsn, int queue)
 {
 	SyncRepStandbyData *standbys;
 	int ncandidates = list_candidates(rule, &standbys);
@@ -134,7 +134,7 @@ enough_standbys_have(const StandbyRule *rule, XLogRecPtr lsn, int mode)
 	/* With priorities there are at most as many candidates as are needed, so all must. */
 	for (int i = 0; i < ncandidates; i++)
 	{
-		if ((mode == SYNC_REP_WAIT_WRITE ? standbys[i].write : standbys[i].flush) >= lsn)
+		if ((queue == SYNC_REP_WAIT_WRITE ? standbys[i].write : standbys[i].flush) >= lsn)
 			nhave++;
 	}
 	pfree(standbys);
@@ -142,22 +142,22 @@ enough_standbys_have(const StandbyRule *rule, XLogRecPtr lsn, int mode)
 }
 
 static bool
-mark_has_reached(XLogRecPtr lsn, int mode)
+mark_has_reached(XLogRecPtr lsn, int queue)
 {
 	bool reached;
 
 	LWLockAcquire(SyncRepLock, LW_SHARED);
-	reached = WalSndCtl->lsn[mode] >= lsn;
+	reached = WalSndCtl->lsn[queue] >= lsn;
 	LWLockRelease(SyncRepLock);
 	return reached;
 }
 
 /*
- * Have enough synchronous standbys written or flushed the WAL up to lsn?  The mode is
+ * Have enough synchronous standbys written or flushed the WAL up to lsn?  The queue is
  * SYNC_REP_WAIT_WRITE or SYNC_REP_WAIT_FLUSH.  The answer is true if none is named.
  */
 bool
-standbys_have_confirmed(XLogRecPtr lsn, int mode)
+standbys_have_confirmed(XLogRecPtr lsn, int queue)
 {
 	bool current = settings_are_current();
 	StandbyRule rule = newest_rule(current);
@@ -169,12 +169,12 @@ standbys_have_confirmed(XLogRecPtr lsn, int mode)
 	 * The checkpointer publishes whether any standby is named, and the WAL senders move
 	 * the mark.  Both reload at once, so they correct us even if our worker is not running.
 	 */
-	if (!current && SyncStandbysAreDefined() && !mark_has_reached(lsn, mode))
+	if (!current && SyncStandbysAreDefined() && !mark_has_reached(lsn, queue))
 		return false;
 	if (MyBackendType != B_BACKEND && !SyncStandbysAreDefined())
 		return true;
 
-	return rule.needed == 0 || enough_standbys_have(&rule, lsn, mode);
+	return rule.needed == 0 || enough_standbys_have(&rule, lsn, queue);
 }
 
 /* Does the WAL sender with this process id stream from a logical slot? */

@@ -12,14 +12,12 @@
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "access/xlog.h"
 #include "catalog/dependency.h"
 #include "catalog/namespace.h"
 #include "catalog/partition.h"
 #include "catalog/pg_class.h"
 #include "catalog/storage.h"
 #include "fmgr.h"
-#include "miscadmin.h"
 #include "utils/lsyscache.h"
 
 #include "common/held_locks.h"
@@ -27,9 +25,11 @@
 #include "sequence/database_copy.h"
 #include "sequence/detect.h"
 #include "sequence/identity_plan.h"
+#include "sequence/label.h"
 #include "sequence/old_files.h"
 #include "sequence/page.h"
 #include "sequence/policy.h"
+#include "sequence/settings.h"
 #include "sequence/standby_wait.h"
 #include "sequence/sync.h"
 #include "sequence/window_expiry.h"
@@ -52,13 +52,13 @@ static bool dropped_after_draw;
 SQL_FUNCTION(remote_wal_durable);
 
 /* The least policy under which a value must be safe before it goes any further */
-static inline SequenceSync
-urgent_policy(void)
+static SequenceSync
+urgent_mode(void)
 {
 	return committing ? SYNC_ON : SYNC_IMMEDIATE;
 }
 
-static inline bool
+static bool
 any_may_be_urgent(void)
 {
 	return (committing ? setting_is_on() : setting_is_immediate()) || labels_may_exist();
@@ -84,7 +84,7 @@ cover(Oid relid, SequenceSync least)
 }
 
 static bool
-has_draws_lock(Oid relid)
+is_locked_sequence(Oid relid)
 {
 	return holds_drawing_lock(relid) && get_rel_relkind(relid) == RELKIND_SEQUENCE;
 }
@@ -125,16 +125,16 @@ sync_urgent_among(const List *relids)
 
 	foreach(cell, relids)
 	{
-		if (has_draws_lock(lfirst_oid(cell)))
+		if (is_locked_sequence(lfirst_oid(cell)))
 			sequences = lappend_oid(sequences, lfirst_oid(cell));
 	}
-	sync_sequences(sequences, urgent_policy());
+	sync_sequences(sequences, urgent_mode());
 }
 
 void
 sync_after_draw(Oid relid)
 {
-	if (policy_is_at_least(relid, urgent_policy()))
+	if (policy_is_at_least(relid, urgent_mode()))
 		wait_until_durable(cover(relid, SYNC_OFF));
 }
 
@@ -152,7 +152,7 @@ remote_wal_durable(PG_FUNCTION_ARGS)
 
 	if (!OidIsValid(relid))
 		sync_transaction(SYNC_OFF);
-	else if (has_draws_lock(relid))
+	else if (is_locked_sequence(relid))
 	{
 		detect_note_draw(relid);
 		wait_until_durable(cover(relid, SYNC_OFF));
@@ -179,7 +179,7 @@ sync_after_writer(const PlannedStmt *plan)
 	if (identity_plan_lists_sequences(plan))
 		sync_urgent_among(plan->relationOids);
 	else if (relabelled)
-		sync_transaction(urgent_policy());
+		sync_transaction(urgent_mode());
 }
 
 static const RangeVar *
@@ -240,7 +240,7 @@ sync_end_statement(bool all_done)
 void
 sync_before_drop(Oid relid)
 {
-	if (has_draws_lock(relid) && get_rel_persistence(relid) != RELPERSISTENCE_TEMP)
+	if (is_locked_sequence(relid) && get_rel_persistence(relid) != RELPERSISTENCE_TEMP)
 	{
 		dropped_after_draw = true;
 		drew_from_old_file |= policy_is_at_least(relid, SYNC_ON);

@@ -61,15 +61,15 @@ typedef struct WideWindow
 	TimestampTz logged_at;
 } WideWindow;
 
-typedef struct WideList
+typedef struct ExpiryList
 {
 	LWLock list_lock; /* protects the rest */
 	bool open;		  /* is there a worker to end new ones? */
 	int count;
 	WideWindow windows[MAX_WIDE_WINDOWS];
-} WideList;
+} ExpiryList;
 
-static WideList *list;
+static ExpiryList *list;
 
 static WideWindow *
 find_window(const RelFileLocator *locator)
@@ -161,12 +161,7 @@ pin_page(const RelFileLocator *locator)
 
 	PG_TRY();
 	{
-		SMgrRelation file = smgropen(*locator, INVALID_PROC_NUMBER);
-
-		if (smgrexists(file, MAIN_FORKNUM) && smgrnblocks(file, MAIN_FORKNUM) == 1 &&
-			!smgrexists(file, INIT_FORKNUM))
-			buffer = ReadBufferWithoutRelcache(*locator, MAIN_FORKNUM, 0, RBM_NORMAL, NULL, true);
-		smgrrelease(file);
+		buffer = sequence_file_pin(locator);
 	}
 	PG_CATCH();
 	{
@@ -437,7 +432,7 @@ expiry_worker_stops(void)
 static Size
 expiry_size(void)
 {
-	return sizeof(WideList);
+	return sizeof(ExpiryList);
 }
 
 static void
