@@ -3,13 +3,17 @@
  * database_copy.c
  *	  Wide windows in a database that is cloned or moved.
  *
- * A clone gets each page's log_cnt without the record behind it, so the template's
- * wide windows are ended first.  The list in wide.c does not have them all: a crash
- * empties it, and can leave a wide count on a page that a checkpoint wrote.  We
- * cannot read another database's catalogs, so we look at its files of one block.
- * Counts of up to 32 are the server's own, and are copied as they are on stock.
+ * A clone gets each page's log_cnt without the record behind it, so no page of the
+ * template may have a wide window when it is copied.  The list in window_expiry.c does not
+ * have them all: a crash empties the list, and can leave a wide count on a page that a
+ * checkpoint wrote.  We cannot read another database's catalogs, so we look at its files
+ * of one block.  Counts of up to 32 are the server's own, and are copied as they are on
+ * stock.
  *
  * A move to another tablespace gives each file a new name, which the list must learn.
+ *
+ * The object access hook runs under the server's lock on the database, after the server
+ * has seen that nobody is connected to it.  So no draw can widen a window meanwhile.
  *
  *-------------------------------------------------------------------------
  */
@@ -39,6 +43,7 @@
 /* Did the last CREATE DATABASE ask for the strategy file_copy? */
 static bool copies_files;
 
+/* Does this CREATE DATABASE name the strategy file_copy? */
 static bool
 asks_for_file_copy(const CreatedbStmt *statement)
 {
@@ -54,20 +59,23 @@ asks_for_file_copy(const CreatedbStmt *statement)
 	return false;
 }
 
-/* Called before the server has checked anything about the statement. */
+/*
+ * Prepare for a utility statement that may clone or move a database.  The server has not
+ * yet checked anything about the statement, not even the user's privileges.
+ */
 void
 database_before_utility(const Node *statement)
 {
 	if (IsA(statement, CreatedbStmt))
 		copies_files = asks_for_file_copy((const CreatedbStmt *) statement);
 
-	/* The worker cannot end these during a move, which may take long. */
+	/* A move may take long, and the worker cannot end the database's windows during it. */
 	if (IsA(statement, AlterDatabaseStmt) && !RecoveryInProgress())
 		expiry_try_end_in_database(get_database_oid(((const AlterDatabaseStmt *) statement)->dbname,
 													true));
 }
 
-/* The OIDs in a catalog whose first column is its OID */
+/* Return the OIDs of all rows in a catalog.  The OID must be its first column. */
 static List *
 oids_in(Oid catalog)
 {
@@ -83,7 +91,10 @@ oids_in(Oid catalog)
 	return oids;
 }
 
-/* The hook is not told the template.  It is the database that CREATE DATABASE has share-locked. */
+/*
+ * Return the template of the running CREATE DATABASE, or InvalidOid.  The hook is not told
+ * the template, so we look for the database that the statement has share-locked.
+ */
 static Oid
 locked_template(void)
 {
@@ -142,7 +153,10 @@ end_windows_in_tablespace(Oid database, Oid tablespace)
 	FreeDir(directory);
 }
 
-/* CREATE DATABASE has seen that nobody is connected to the template, and is about to copy it. */
+/*
+ * End the template's wide windows.  CREATE DATABASE has seen that nobody is connected to
+ * the template, and is about to copy it.
+ */
 static void
 before_clone(void)
 {
@@ -169,7 +183,10 @@ before_clone(void)
 	}
 }
 
-/* The database's tablespace as the snapshot sees it; NULL stands for the catalog snapshot. */
+/*
+ * Return the database's tablespace as the snapshot sees it, or InvalidOid if it sees no
+ * such database.  NULL stands for the catalog snapshot.
+ */
 static Oid
 tablespace_of(Oid database, Snapshot snapshot)
 {
@@ -191,12 +208,14 @@ tablespace_of(Oid database, Snapshot snapshot)
 }
 
 /*
- * A move waits for the database's sessions to leave, and they can widen windows
- * until they do.  Only SnapshotSelf sees the row that ALTER DATABASE has just written.
+ * If ALTER DATABASE has moved the database, list its windows under the new tablespace.
+ * Ending them before the statement is not enough: a move waits for the database's sessions
+ * to leave, and they can widen windows until they do.
  */
 static void
 after_alter(Oid database)
 {
+	/* Only SnapshotSelf sees the row that ALTER DATABASE has just written. */
 	Oid old_tablespace = tablespace_of(database, NULL);
 	Oid new_tablespace = tablespace_of(database, SnapshotSelf);
 
@@ -204,7 +223,7 @@ after_alter(Oid database)
 		expiry_follow_move(database, old_tablespace, new_tablespace);
 }
 
-/* The object access hook, for an object that is a database */
+/* Handle a call of the object access hook for an object that is a database. */
 void
 database_object_access(ObjectAccessType access, Oid database)
 {

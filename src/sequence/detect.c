@@ -3,12 +3,17 @@
  * detect.c
  *	  Which locks on sequences stand for draws.
  *
- * currval(), lastval() and pg_sequences take the same lock as a draw, and work that
- * only reads must not write WAL or wait for a standby.  So we note the sequences
- * whose lock a reader was the first to take, until the wrapper sees a draw.
+ * A draw leaves a lock on its sequence until the transaction ends, so the backend's locks
+ * name every sequence that it drew from.  But currval(), lastval() and pg_sequences take
+ * the same lock, and work that only reads must not write WAL or wait for a standby.  So we
+ * note each sequence whose lock a reader was the first to take, and forget that note when
+ * the wrapper of nextval() sees a draw.
  *
- * Two kinds of draw pass the wrapper by: an identity column's, and those of C code.
- * We note whether either could have happened.  In doubt, a lock is a draw.
+ * No wrapper sees the draws of an identity column or of C code, so we also note whether
+ * either could have happened.  The invariant is that a lock counts as a draw unless we
+ * know that it was only a read.
+ *
+ * All state is private to the backend and lasts for one transaction.
  *
  *-------------------------------------------------------------------------
  */
@@ -46,26 +51,31 @@ typedef struct OidEntry
 #define SH_DEFINE
 #include "lib/simplehash.h"
 
-/* Draws from further sequences count as unseen, which is as safe. */
+/*
+ * We remember draws from this many sequences.  Further ones count as unseen, which is as
+ * safe.
+ */
 #define SEEN_DRAWS 16
 
+/* What the current transaction has done that bears on draws */
 typedef struct Activity
 {
-	oidset_hash *read_first;
-	bool unwrapped_read; /* any lock may be a reader's */
-	bool could_draw;	 /* something ran while the transaction was not read-only */
-	bool wrote;			 /* a statement that can fill an identity column */
-	bool c_code;		 /* of an extension, prepared at any time */
-	bool volatile_c_code;
-	bool could_call; /* since detect_forget_run() */
-	int unseen_log_ahead;
-	int nseen;
+	oidset_hash *read_first; /* sequences that a reader was the first to lock */
+	bool unwrapped_read;	 /* any lock may be a reader's */
+	bool could_draw;		 /* something ran while the transaction was not read-only */
+	bool wrote;				 /* a statement ran that can fill an identity column */
+	bool c_code;			 /* an extension's C function has been prepared */
+	bool volatile_c_code;	 /* and at least one such function is volatile */
+	bool could_call;		 /* a function was prepared since detect_forget_run() */
+	int unseen_log_ahead;	 /* the lowest setting under which an unseen draw could run */
+	int nseen;				 /* entries in use in seen[] */
 } Activity;
 
 static const Activity no_activity = {.unseen_log_ahead = PG_INT32_MAX};
 static Activity activity;
 static Draw seen[SEEN_DRAWS];
 
+/* Return the entry of a sequence that we saw this transaction draw from, or NULL. */
 static Draw *
 find_seen(Oid relid)
 {
@@ -77,7 +87,10 @@ find_seen(Oid relid)
 	return NULL;
 }
 
-/* The setting counts as it is now: a function's SET clause will have ended by the commit. */
+/*
+ * Note a draw from a sequence.  We keep the lowest sequence_log_ahead that any of its
+ * draws ran under, because a function's SET clause will have ended by the commit.
+ */
 void
 detect_note_draw(Oid relid)
 {
@@ -96,7 +109,7 @@ detect_note_draw(Oid relid)
 		oidset_delete(activity.read_first, relid);
 }
 
-/* A reader is the first to lock this sequence. */
+/* Note that a function which only reads is the first to lock this sequence. */
 void
 detect_note_read(Oid relid)
 {
@@ -107,12 +120,17 @@ detect_note_read(Oid relid)
 	oidset_insert(activity.read_first, relid, &found);
 }
 
+/*
+ * Note that a function which reads sequences may run without its wrapper.  From now on we
+ * cannot tell which locks are a reader's.
+ */
 void
 detect_note_unwrapped_read(void)
 {
 	activity.unwrapped_read = true;
 }
 
+/* Note that something which can draw unseen is about to run, and under which settings. */
 static void
 note_unseen_drawer(void)
 {
@@ -122,6 +140,10 @@ note_unseen_drawer(void)
 	activity.unseen_log_ahead = Min(activity.unseen_log_ahead, log_ahead);
 }
 
+/*
+ * Note that C code, which can draw without calling a wrapper, is about to run.  Only
+ * volatile code is suspected of drawing from a sequence that a reader locked first.
+ */
 void
 detect_note_c_code(bool is_volatile)
 {
@@ -130,6 +152,7 @@ detect_note_c_code(bool is_volatile)
 	note_unseen_drawer();
 }
 
+/* Note that a statement which can fill an identity column is about to run. */
 void
 detect_note_writer(void)
 {
@@ -138,8 +161,10 @@ detect_note_writer(void)
 }
 
 /*
- * A function that is not built in is being prepared for execution.  A procedural
- * language draws through expressions, which the wrapper sees.  C need not.
+ * Note a function that is not built in and is being prepared for execution, if it is
+ * written in C and is not one of ours.  A procedural language draws through expressions,
+ * which the wrapper sees, but C need not.  With only_triggers, a function that is no
+ * trigger is disregarded.
  */
 void
 detect_note_function(Oid funcid, bool only_triggers)
@@ -147,7 +172,7 @@ detect_note_function(Oid funcid, bool only_triggers)
 	HeapTuple tuple;
 	Form_pg_proc proc;
 
-	/* Spare the lookup while the answer is unlikely to be needed. */
+	/* While no policy applies, spare the catalog lookup and assume the worst. */
 	if (!policy_may_apply())
 	{
 		detect_note_c_code(true);
@@ -177,6 +202,10 @@ detect_c_code_has_run(void)
 	return activity.c_code && activity.could_call;
 }
 
+/*
+ * Forget that C code has run.  The caller is about to cover its draws, and no statement
+ * that could call the code again is running or suspended.
+ */
 void
 detect_forget_run(void)
 {
@@ -191,6 +220,7 @@ detect_is_read_only(void)
 		   !TransactionIdIsValid(GetTopTransactionIdIfAny());
 }
 
+/* Could this sequence, which a reader may have locked, also have been drawn from unseen? */
 static bool
 may_have_drawn_unseen(Oid relid)
 {
@@ -200,12 +230,19 @@ may_have_drawn_unseen(Oid relid)
 	if (activity.volatile_c_code)
 		return true;
 
-	/* With an XID, it may have written in a way that passes our hooks by. */
+	/*
+	 * An identity column draws only when its table is written.  A transaction that has an
+	 * XID may have written in a way that our hooks do not see.
+	 */
 	return (activity.wrote || TransactionIdIsValid(GetTopTransactionIdIfAny())) &&
 		   sequenceIsOwned(relid, DEPENDENCY_INTERNAL, &table, &column);
 }
 
-/* For a sequence on which the transaction holds a draw's lock */
+/*
+ * Return how sure we are that the transaction drew from a sequence, and how many values
+ * may be logged ahead for it.  The caller holds a draw's lock on the sequence.  Unless the
+ * answer is DRAW_NONE this may read the label, and so wait for a lock on pg_seclabel.
+ */
 Draw
 detect_draw(Oid relid)
 {
@@ -224,6 +261,10 @@ detect_draw(Oid relid)
 	return draw;
 }
 
+/*
+ * Forget the transaction's activity.  The set of read sequences goes with its memory
+ * context.
+ */
 void
 detect_end_transaction(void)
 {

@@ -8,12 +8,13 @@
 #ifndef REMOTE_WAL_SEQUENCE_DETECT_H
 #define REMOTE_WAL_SEQUENCE_DETECT_H
 
+/* How sure we are that a lock on a sequence stands for a draw */
 typedef enum DrawEvidence
 {
-	DRAW_NONE,
+	DRAW_NONE,	   /* the sequence was only read */
 	DRAW_DOUBTFUL, /* it was read first, but a draw could have gone unseen */
 	DRAW_LOCKED,   /* nothing that we saw took its lock */
-	DRAW_SEEN,
+	DRAW_SEEN,	   /* a wrapper or durable() saw a draw */
 } DrawEvidence;
 
 typedef struct Draw
@@ -26,7 +27,7 @@ typedef struct Draw
 extern void detect_init(void);
 extern void detect_end_transaction(void);
 
-/* What the transaction does */
+/* These note what the transaction does. */
 extern void detect_note_draw(Oid relid);
 extern void detect_note_read(Oid relid);
 extern void detect_note_unwrapped_read(void);
@@ -34,7 +35,7 @@ extern void detect_note_function(Oid funcid, bool only_triggers);
 extern void detect_note_c_code(bool is_volatile);
 extern void detect_note_writer(void);
 
-/* What follows from that */
+/* These tell what follows from the notes. */
 extern bool detect_is_read_only(void);
 extern Draw detect_draw(Oid relid);
 extern bool detect_c_code_has_run(void);

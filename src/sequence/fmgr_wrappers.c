@@ -3,12 +3,15 @@
  * fmgr_wrappers.c
  *	  Wrappers around nextval() and the functions that read a sequence.
  *
- * Their entries in the server's table of built-in functions are pointed here, as
- * the heap's callbacks are.  So we see each real call, wherever its expression
- * came from, and change no plan.  The server's own function still does the work
+ * We point these functions' entries in the server's table of built-in functions at our
+ * wrappers.  So we see each real call, wherever its expression came from, and change no
+ * plan.  A wrapper always calls the function that it replaced, which still does the work
  * and checks the privileges.
  *
- * Where the platform refuses that, we see only which functions are prepared.
+ * Where the platform refuses to let us write to the table, we see only which functions are
+ * prepared for execution, and tell detect.c to assume the worst.
+ *
+ * The table is written once, at library start-up, and needs no lock.
  *
  *-------------------------------------------------------------------------
  */
@@ -38,6 +41,7 @@ static PGFunction next_get_data;
 static bool wrapped;
 static bool lastval_called; /* in this transaction */
 
+/* Draw a value, and return it once it is as durable as the policy demands by now. */
 static Datum
 wrapped_nextval(PG_FUNCTION_ARGS)
 {
@@ -49,7 +53,10 @@ wrapped_nextval(PG_FUNCTION_ARGS)
 	return value;
 }
 
-/* Noted before the call, which can fail with the lock taken. */
+/*
+ * Call a function that reads the sequence in its first argument.  The read is noted before
+ * the call, because the call can fail after it has taken the lock.
+ */
 static Datum
 read_sequence(PGFunction reader, FunctionCallInfo fcinfo)
 {
@@ -58,19 +65,24 @@ read_sequence(PGFunction reader, FunctionCallInfo fcinfo)
 	return reader(fcinfo);
 }
 
+/* This is the wrapper of currval(). */
 static Datum
 wrapped_currval(PG_FUNCTION_ARGS)
 {
 	return read_sequence(next_currval, fcinfo);
 }
 
+/* This is the wrapper of pg_sequence_last_value(), which the view pg_sequences calls. */
 static Datum
 wrapped_last_value(PG_FUNCTION_ARGS)
 {
 	return read_sequence(next_last_value, fcinfo);
 }
 
-/* This takes a draw's lock in 18.1, and no longer in 18.3. */
+/*
+ * This is the wrapper of pg_get_sequence_data().  That function takes a draw's lock in
+ * 18.1 and no longer in 18.3, so we note a read only if the lock has appeared.
+ */
 static Datum
 wrapped_get_data(PG_FUNCTION_ARGS)
 {
@@ -83,8 +95,10 @@ wrapped_get_data(PG_FUNCTION_ARGS)
 }
 
 /*
- * Only its lock shows which sequence this reads.  A second call takes no new one:
- * it reads the same sequence, or one that was drawn from in between.
+ * This is the wrapper of lastval().  That function has no argument, so we find the
+ * sequence by comparing our locks before and after the call.  Only a transaction's first
+ * call needs this: a later one reads the same sequence, or one that was drawn from in
+ * between, and takes no new lock.
  */
 static Datum
 wrapped_lastval(PG_FUNCTION_ARGS)
@@ -113,6 +127,7 @@ fmgr_wrappers_end_transaction(void)
 	lastval_called = false;
 }
 
+/* Is this a built-in function that can take a draw's lock without drawing? */
 static bool
 is_reader(Oid funcid)
 {
@@ -136,9 +151,10 @@ fmgr_wrappers_note_function(Oid funcid)
 }
 
 /*
- * JIT-compiled code calls a built-in function by its C name, past the table,
- * unless the function needs this hook.  And a trigger's function is prepared
- * without a call of the hook above.
+ * This is our needs_fmgr_hook, which has two jobs.  It answers true for the wrapped
+ * functions, since JIT-compiled code would otherwise call them by their C names and miss
+ * the wrappers.  And it notes trigger functions, which the server prepares without calling
+ * the object access hook.
  */
 static bool
 function_needs_hook(Oid funcid)
@@ -151,6 +167,10 @@ function_needs_hook(Oid funcid)
 	return prev_needs_fmgr_hook && prev_needs_fmgr_hook(funcid);
 }
 
+/*
+ * Put a wrapper into the table of built-in functions, and save the function that was there
+ * in *next.  Return false if the platform refuses.
+ */
 static bool
 wrap_builtin(Oid funcid, PGFunction wrapper, PGFunction *next)
 {
@@ -161,14 +181,14 @@ wrap_builtin(Oid funcid, PGFunction wrapper, PGFunction *next)
 	return overwrite_constant(&entry->func, &wrapper, sizeof(wrapper)) == NULL;
 }
 
-/* Returns whether the functions are wrapped. */
+/* Install the hook and the wrappers, and return whether all wrappers are in place. */
 bool
 fmgr_wrappers_init(void)
 {
 	prev_needs_fmgr_hook = needs_fmgr_hook;
 	needs_fmgr_hook = function_needs_hook;
 
-	/* nextval first: a reader's wrapper is sound only if draws are seen. */
+	/* nextval() comes first, because a reader's wrapper is sound only if draws are seen. */
 	wrapped = wrap_builtin(F_NEXTVAL, wrapped_nextval, &next_nextval) &&
 			  wrap_builtin(F_CURRVAL, wrapped_currval, &next_currval) &&
 			  wrap_builtin(F_LASTVAL, wrapped_lastval, &next_lastval) &&

@@ -8,6 +8,10 @@
  * on a platform that refuses the wrapper.  Values and permission checks stay the
  * server's own.  Only plans change; nothing stored does.
  *
+ * A cached plan keeps its durable() calls, or its lack of them.  So settings.c and label.c
+ * reset the plan cache whenever "immediate" may have come or gone.  All state here is
+ * private to the backend.
+ *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
@@ -32,12 +36,16 @@
 #include "sequence/settings.h"
 
 static planner_hook_type next_planner;
+/* Does nextval() lack its wrapper, so that its calls need durable() too? */
 static bool nextval_is_unseen;
 
 /* Has this backend made a plan that should have had durable(), without the extension? */
 static bool lacked_extension;
 
-/* The sequence of an identity default or a nextval() call, if it is known already */
+/*
+ * Return the sequence of an identity default or a nextval() call, or InvalidOid if it is
+ * not known before execution.
+ */
 static Oid
 planned_sequence(const Node *draw)
 {
@@ -57,6 +65,7 @@ is_unseen_draw(const Node *node)
 										((const FuncExpr *) node)->funcid == F_NEXTVAL);
 }
 
+/* Is this an unseen draw whose value must be durable before the query uses it? */
 static bool
 needs_durable_call(const Node *node)
 {
@@ -69,6 +78,7 @@ typedef struct QueryDraws
 	bool any_needs_durable_call;
 } QueryDraws;
 
+/* Walk a query tree and collect its unseen draws in the QueryDraws that context points to. */
 static bool
 find_draws(Node *node, void *context)
 {
@@ -88,7 +98,11 @@ find_draws(Node *node, void *context)
 	return expression_tree_walker(node, find_draws, context);
 }
 
-/* An expression for the sequence, or 0 if it cannot be evaluated twice */
+/*
+ * Return an expression for the second argument of durable(), which names the draw's
+ * sequence.  If the argument of nextval() is not safe to evaluate twice, the result is the
+ * constant 0, which stands for all sequences.
+ */
 static Node *
 sequence_of(Node *draw)
 {
@@ -108,6 +122,7 @@ sequence_of(Node *draw)
 							  false, true);
 }
 
+/* Return a copy of a query tree, with durable() around each draw that needs it. */
 static Node *
 add_durable_calls(Node *node, void *durable_oid)
 {
@@ -128,8 +143,8 @@ add_durable_calls(Node *node, void *durable_oid)
 }
 
 /*
- * The extension's durable(), or InvalidOid.  LookupFuncName() would want the user
- * to have USAGE on the schema.
+ * Return the OID of the extension's durable(), or InvalidOid if this database lacks it.
+ * LookupFuncName() will not do, since it wants the user to have USAGE on the schema.
  */
 static Oid
 durable_function(void)
@@ -184,14 +199,17 @@ plan_with_draws(Query *parse, const char *query_string, int cursorOptions,
 	return plan;
 }
 
-/* Are all the sequences that this plan draws from unseen among its dependencies? */
+/* Did plan_with_draws() make this plan, and add its sequences to its dependencies? */
 bool
 identity_plan_lists_sequences(const PlannedStmt *plan)
 {
 	return list_member_oid(plan->relationOids, SecLabelRelationId);
 }
 
-/* A rule can turn an INSERT, with its identity defaults, into a SELECT. */
+/*
+ * Is the query worth searching for unseen draws?  A plain SELECT fills no identity column,
+ * but a rule can turn an INSERT, with its identity defaults, into a SELECT.
+ */
 static bool
 may_have_unseen_draws(const Query *parse)
 {
@@ -199,6 +217,7 @@ may_have_unseen_draws(const Query *parse)
 		   parse->querySource != QSRC_ORIGINAL;
 }
 
+/* This is our planner hook.  It leaves a query alone unless "immediate" could apply to it. */
 static PlannedStmt *
 identity_planner(Query *parse, const char *query_string, int cursorOptions,
 				 ParamListInfo boundParams)
@@ -211,12 +230,14 @@ identity_planner(Query *parse, const char *query_string, int cursorOptions,
 	return next_planner(parse, query_string, cursorOptions, boundParams);
 }
 
+/* Has this backend ever made a plan that needed durable() while the extension was missing? */
 bool
 identity_plan_lacked_extension(void)
 {
 	return lacked_extension;
 }
 
+/* Install the planner hook.  The argument says whether nextval() has its wrapper. */
 void
 identity_plan_init(bool nextval_is_wrapped)
 {

@@ -3,10 +3,15 @@
  * label.c
  *	  SECURITY LABEL FOR remote_wal: a policy for one sequence.
  *
- * Few databases have labels, so a connection finds out once whether its own does.
- * The server sends no invalidation for a label; we send one for pg_seclabel itself.
- * Setting a label excludes draws until it commits, so whoever draws next takes that
- * invalidation in with the sequence's lock.
+ * This file parses labels, checks them when they are set, and caches them for each
+ * backend.  A label applies to all of a transaction's draws if it was in force at any time
+ * in that transaction.
+ *
+ * Few databases have labels, so a connection finds out once whether its own does.  The
+ * server sends no invalidation for a label, so we send one for pg_seclabel itself.
+ * Setting a label takes ShareRowExclusiveLock on the sequence, which excludes draws until
+ * the commit.  Whoever draws next therefore receives the invalidation when it gets the
+ * sequence's lock, and cannot go by a stale label.
  *
  *-------------------------------------------------------------------------
  */
@@ -39,18 +44,21 @@ typedef struct CachedLabel
 	Label label;
 } CachedLabel;
 
-/* What was read is kept only if no invalidation came in while it was read. */
+/* This counts invalidations.  What we read is kept only if none came in during the read. */
 static uint64 invalidations;
+/* Does this database have labels?  Both are false until we have found out. */
 static bool known_absent;
 static bool known_to_exist;
+/* A CachedLabel for each sequence that we have looked up, even if it has no label */
 static HTAB *cache;
 
+/* The last transaction in which an invalidation for all labels arrived */
 static LocalTransactionId changed_in;
 
 /* The strictest label that each sequence has had in this transaction, if we changed it */
 static HTAB *earlier_labels;
 
-/* Raises an error. */
+/* Raise the error for a label whose text is not valid. */
 static void
 reject(const char *text, const char *detail)
 {
@@ -60,7 +68,7 @@ reject(const char *text, const char *detail)
 			 errhint("A label has the form 'sync=on, log_ahead=0'. Either key may be left out. \"sync\" is \"on\" or \"immediate\", and \"log_ahead\" is 0 or more.")));
 }
 
-/* A copy of [start, end), without the spaces around it */
+/* Return a copy of [start, end), without the spaces around it. */
 static char *
 trimmed(const char *start, const char *end)
 {
@@ -71,6 +79,10 @@ trimmed(const char *start, const char *end)
 	return pnstrdup(start, end - start);
 }
 
+/*
+ * Parse the value of the key "sync".  The text of the whole label is for the error
+ * message.
+ */
 static SequenceSync
 parse_sync(const char *text, const char *value)
 {
@@ -81,6 +93,7 @@ parse_sync(const char *text, const char *value)
 	return SYNC_ON;
 }
 
+/* Parse the value of the key "log_ahead", which must consist of digits only. */
 static int
 parse_log_ahead(const char *text, const char *value)
 {
@@ -92,6 +105,7 @@ parse_log_ahead(const char *text, const char *value)
 	return (int) number;
 }
 
+/* Parse one key=value item into *label, and reject a key that is unknown or repeated. */
 static void
 parse_item(const char *text, const char *item, Label *label)
 {
@@ -125,6 +139,7 @@ parse_item(const char *text, const char *item, Label *label)
 		reject(text, psprintf("\"%s\" is given twice.", key));
 }
 
+/* Parse a label's text, a list of items with commas between them, or raise an error. */
 static Label
 parse_label(const char *text)
 {
@@ -141,12 +156,16 @@ parse_label(const char *text)
 	return label;
 }
 
+/*
+ * This is our relcache invalidation callback.  It forgets one sequence's label, or all
+ * that we know if the invalidation is for pg_seclabel or for all relations.
+ */
 static void
 relation_changed(Datum arg, Oid relid)
 {
 	if (OidIsValid(relid) && relid != SecLabelRelationId)
 	{
-		/* It may have been dropped, and its OID can come back. */
+		/* The relation may have been dropped, and its OID can be used again. */
 		if (cache)
 			hash_search(cache, &relid, HASH_REMOVE, NULL);
 		return;
@@ -158,11 +177,11 @@ relation_changed(Datum arg, Oid relid)
 	hash_destroy(cache);
 	cache = NULL;
 
-	/* A plan for an identity column has the redirect, or lacks it, for good. */
+	/* Whether a plan calls durable() was decided by the labels when it was made. */
 	ResetPlanCache();
 }
 
-/* The caller has locked pg_seclabel. */
+/* Does pg_seclabel hold any label of ours?  The caller has locked that catalog. */
 static bool
 any_in_catalog(void)
 {
@@ -206,7 +225,7 @@ labels_try_look_up(void)
 	}
 }
 
-/* This reads no catalog. */
+/* Return false only if this database is known to have no labels.  This reads no catalog. */
 bool
 labels_may_exist(void)
 {
@@ -220,6 +239,7 @@ labels_may_have_changed(void)
 	return changed_in == MyLocalTransactionId;
 }
 
+/* Read a sequence's label from the catalog, and cache it unless it may be stale already. */
 static Label
 read_label(Oid relid)
 {
@@ -254,6 +274,7 @@ label_of(Oid relid)
 	return cached ? cached->label : read_label(relid);
 }
 
+/* Combine two labels, taking the stricter value of each key. */
 static Label
 stricter_label(Label a, Label b)
 {
@@ -276,9 +297,12 @@ label_in_force(Oid relid)
 }
 
 /*
- * Keep a sequence's present label and its new one in force until the transaction ends.  The
- * new one can be rolled back to a savepoint.  Values that were drawn under "immediate" are
- * safe already, so "on" is enough, and no plan outlives the label that it was made for.
+ * Keep a sequence's present label and its new one in force until the transaction ends.
+ * The new one is kept because it can be rolled back to a savepoint after draws were made
+ * under it.
+ *
+ * We remember "immediate" as "on".  Values that were drawn under "immediate" are durable
+ * already, and no plan then outlives the label that it was made for.
  */
 static void
 remember_labels(Oid relid, Label new_label)
@@ -298,13 +322,18 @@ remember_labels(Oid relid, Label new_label)
 	((CachedLabel *) hash_search(earlier_labels, &relid, HASH_ENTER, NULL))->label = label;
 }
 
+/* Forget the earlier labels.  Their table goes with the transaction's memory context. */
 void
 label_end_transaction(void)
 {
 	earlier_labels = NULL;
 }
 
-/* The server has checked that the user owns the object. */
+/*
+ * The server calls this before it stores or removes a label of ours, and has checked that
+ * the user owns the object.  Reject a bad label, lock out draws, and have all backends
+ * told at the commit.
+ */
 static void
 check_label(const ObjectAddress *object, const char *text)
 {
@@ -324,8 +353,9 @@ check_label(const ObjectAddress *object, const char *text)
 }
 
 /*
- * With two providers, a statement that names neither is an error.  So ours is
- * registered only in a session that uses it.
+ * Register our label provider if this SECURITY LABEL statement names it.  With two
+ * providers, a statement that names neither is an error, so ours is registered only in a
+ * session that uses it.
  */
 void
 label_before_statement(const SecLabelStmt *statement)

@@ -14,10 +14,11 @@
 
 #define NO_LOG_AHEAD_LIMIT (-1)
 
+/* The parsed form of a label */
 typedef struct Label
 {
 	SequenceSync sync; /* SYNC_OFF if it is left out */
-	int log_ahead;
+	int log_ahead;	   /* NO_LOG_AHEAD_LIMIT if it is left out */
 } Label;
 
 #define NO_LABEL ((Label){SYNC_OFF, NO_LOG_AHEAD_LIMIT})

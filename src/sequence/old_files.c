@@ -23,6 +23,7 @@
 #include "sequence/old_files.h"
 #include "sequence/tuple.h"
 
+/* Is the file one of the first "count" in the array? */
 static bool
 is_among(const RelFileLocator *file, const RelFileLocator *files, int count)
 {
@@ -79,7 +80,10 @@ old_files_exist(void)
 	return visit_old_files(NULL);
 }
 
-/* Log the position of each such file, and return an LSN that covers them all. */
+/*
+ * Log the position of each replaced or dropped file, and return an LSN that covers them
+ * all.  The LSN is invalid if there is no such file.
+ */
 XLogRecPtr
 old_files_log_positions(void)
 {

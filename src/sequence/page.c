@@ -1,10 +1,10 @@
 /*-------------------------------------------------------------------------
  *
  * page.c
- *	  The access path to a sequence's page: an LSN that covers its values.
+ *	  Finding or writing a WAL record that covers a sequence's values.
  *
- * The page's own LSN does not always do.  log_cnt tells the server how many values
- * it may hand out without logging, and it can be there with no record behind it:
+ * The page's own LSN does not always cover them.  log_cnt tells the server how many
+ * values it may hand out without logging, and can be there with no record behind it:
  * cloning a database, SET LOGGED and some forms of ALTER SEQUENCE copy the tuple,
  * log_cnt and all.  A checkpoint can also move the redo pointer past the record
  * between nextval()'s look at it and its dirtying the page.
@@ -18,7 +18,7 @@
  * commit.
  *
  * A window is renewed before it runs out.  While the record before the last still
- * covers the page, a draw waits for that one, which has long been on its way.
+ * covers the page, a draw waits for that older record, which is usually durable already.
  *
  * Which record we wrote is kept in a slot for each shared buffer, protected by
  * that buffer's content lock.  A slot is never cleared: it names its file, so it
@@ -45,6 +45,7 @@
 #include "sequence/window.h"
 #include "sequence/window_expiry.h"
 
+/* The last record that we wrote for the page in a shared buffer */
 typedef struct BufferSlot
 {
 	XLogRecPtr lsn;
@@ -52,7 +53,10 @@ typedef struct BufferSlot
 	bool before_commit; /* written by the transaction that made the file */
 	Window window;
 
-	/* The record before this one, if that was ours too; and how many values further it reached */
+	/*
+	 * The end of the record before this one, if that was ours too.  The lead is how many
+	 * values further it reached than this one, and is usually negative.
+	 */
 	XLogRecPtr previous_lsn;
 	int64 previous_lead;
 } BufferSlot;
@@ -68,8 +72,10 @@ typedef struct LockedSequence
 	XLogRecPtr lsn;
 } LockedSequence;
 
+/* In shared memory, indexed by buffer id */
 static BufferSlot *slots;
 
+/* Take the content lock of the pinned page, and read its tuple and LSN into *seq. */
 static void
 lock_page(LockedSequence *seq, int lock_type)
 {
@@ -82,7 +88,11 @@ lock_page(LockedSequence *seq, int lock_type)
 	seq->lsn = BufferGetLSNAtomic(seq->buffer);
 }
 
-/* Leaves the page share-locked.  The sequence must not be temporary. */
+/*
+ * Pin and share-lock a sequence's page, and fill in *seq.  The caller holds a lock on the
+ * sequence, and releases the buffer.  The sequence must not be temporary, because local
+ * buffers have no slots.
+ */
 static void
 open_page(LockedSequence *seq, Relation rel)
 {
@@ -106,7 +116,7 @@ open_page(LockedSequence *seq, Relation rel)
 	lock_page(seq, BUFFER_LOCK_SHARE);
 }
 
-/* The value so many steps on, which the caller knows to be in range */
+/* Return the value that lies so many steps ahead.  The caller knows it to be in range. */
 static int64
 value_after(const LockedSequence *seq, int64 steps)
 {
@@ -122,7 +132,10 @@ file_is_new(Relation rel)
 		   RelationFileSubid(rel) != InvalidSubTransactionId;
 }
 
-/* Is the slot about this sequence's file, as this transaction knows it? */
+/*
+ * Is the slot about this sequence's file?  A slot that was filled before the file's
+ * transaction committed applies only within that transaction.
+ */
 static bool
 slot_applies(const LockedSequence *seq)
 {
@@ -130,12 +143,17 @@ slot_applies(const LockedSequence *seq)
 		   seq->slot->before_commit == file_is_new(seq->rel);
 }
 
+/* Is the page's LSN that of the record in its slot? */
 static bool
 last_record_is_ours(const LockedSequence *seq)
 {
 	return slot_applies(seq) && seq->lsn == seq->slot->lsn;
 }
 
+/*
+ * Must we write a record?  We must if the last one is not ours, or if recovery could start
+ * after it.  We also renew a window that is due, unless the draw is in doubt.
+ */
 static bool
 needs_record(const LockedSequence *seq, const Draw *draw)
 {
@@ -145,7 +163,10 @@ needs_record(const LockedSequence *seq, const Draw *draw)
 						  seq->data->log_cnt, draw->log_ahead));
 }
 
-/* How many values to log ahead.  What may not be a draw must not make a gap. */
+/*
+ * Return how many values to log ahead, and put a wide window on the expiry list.  What may
+ * not have been a draw must not make a gap.  The caller has locked the page exclusively.
+ */
 static int32
 choose_window(const LockedSequence *seq, const Draw *draw, TimestampTz now)
 {
@@ -156,25 +177,34 @@ choose_window(const LockedSequence *seq, const Draw *draw, TimestampTz now)
 	if (!seq->data->is_called || (!last_record_is_ours(seq) && seq->data->log_cnt == 0))
 		return 0;
 
-	/* So does a checkpoint, unless somebody draws after it. */
+	/*
+	 * After a checkpoint the page on disk is exact too.  Only a draw that we saw changes
+	 * that.
+	 */
 	if (seq->lsn <= GetRedoRecPtr() && draw->evidence != DRAW_SEEN)
 		return 0;
 
+	/* For a doubtful draw, log no further ahead than the page already says. */
 	if (draw->evidence == DRAW_DOUBTFUL)
 		return window_next(NULL, &seq->params, seq->data->last_value,
 						   (int) Min(seq->data->log_cnt, draw->log_ahead), false, now);
 
-	/* Unless a checkpoint ended the last window, drawing did. */
+	/* The last window counts as used up by draws, unless a checkpoint ended it. */
 	size = window_next(slot_applies(seq) ? &slot->window : NULL, &seq->params,
 					   seq->data->last_value, draw->log_ahead, slot->lsn > GetRedoRecPtr(), now);
 
-	/* The worker must not touch a file that may yet vanish.  The commit narrows those. */
+	/*
+	 * A wide window needs a place on the expiry list.  A file that this transaction made
+	 * may yet vanish, so the worker must not write to it; our commit ends its window
+	 * instead.
+	 */
 	if (size > BASE_WINDOW && !file_is_new(seq->rel) &&
 		!expiry_enlist(RelationGetLocator(seq->rel), now))
 		return BASE_WINDOW;
 	return size;
 }
 
+/* Log a new window and remember the record in the slot.  The page is locked exclusively. */
 static void
 write_record(LockedSequence *seq, Window window)
 {
@@ -193,6 +223,10 @@ write_record(LockedSequence *seq, Window window)
 	};
 }
 
+/*
+ * Trade the share lock for an exclusive one.  Others can change the page in between, so
+ * the caller must check again whatever it has concluded.
+ */
 static void
 relock_exclusively(LockedSequence *seq)
 {
@@ -201,8 +235,9 @@ relock_exclusively(LockedSequence *seq)
 }
 
 /*
- * Is the record before the last enough?  Recovery must not start after it, it must
- * reach the page's position, and it must not make a larger gap than is allowed.
+ * Is it enough to wait for the record before the last?  Recovery must not start after that
+ * record, the record must reach the page's position, and it must not make a larger gap
+ * than the draw allows.
  */
 static bool
 previous_record_covers(const LockedSequence *seq, const Draw *draw)
@@ -214,6 +249,11 @@ previous_record_covers(const LockedSequence *seq, const Draw *draw)
 		   seq->slot->previous_lsn > GetRedoRecPtr();
 }
 
+/*
+ * Return an LSN that covers the page's position, after writing a record if one is needed.
+ * If the new record is not needed yet, the worker is asked to flush it.  We wait for no
+ * flush here, and hold no page lock on return.
+ */
 static XLogRecPtr
 cover_page(Relation rel, const Draw *draw)
 {
@@ -309,7 +349,10 @@ sequence_page_narrow_if_new(Oid relid)
 	relation_close(rel, NoLock);
 }
 
-/* Only looks. */
+/*
+ * Describe a sequence's page, without changing it or writing WAL.  The caller holds a lock
+ * on the sequence, which must not be temporary.
+ */
 SequenceState
 sequence_page_state(Relation rel)
 {
@@ -327,12 +370,14 @@ sequence_page_state(Relation rel)
 	return state;
 }
 
+/* Return the size of the shared memory: one slot for each shared buffer. */
 static Size
 slots_size(void)
 {
 	return mul_size(NBuffers, sizeof(BufferSlot));
 }
 
+/* Attach to the slots.  They start out as zeros, which match no file. */
 static void
 slots_attach(void *memory, bool found)
 {

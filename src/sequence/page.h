@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * page.h
- *	  The access path to a sequence's page.
+ *	  Finding or writing a WAL record that covers a sequence's values.
  *
  *-------------------------------------------------------------------------
  */
@@ -13,6 +13,7 @@
 
 #include "sequence/detect.h"
 
+/* What must be durable before the values drawn from a sequence are safe */
 typedef struct Cover
 {
 	/*
@@ -20,10 +21,11 @@ typedef struct Cover
 	 * out so far.  Invalid if the sequence is not WAL-logged.
 	 */
 	XLogRecPtr lsn;
-	bool needs_commit;	/* provided that this transaction's commit is replayed too */
+	bool needs_commit;	/* lsn covers them only if our commit is replayed too */
 	bool replaced_file; /* earlier draws may have come from a file that the commit removes */
 } Cover;
 
+/* A sequence's page, as the view remote_wal.sequences shows it */
 typedef struct SequenceState
 {
 	int64 last_value;

@@ -3,6 +3,10 @@
  * policy.c
  *	  The stricter of the session's settings and a sequence's label.
  *
+ * A label can only tighten the settings, and the settings can only tighten a label.  This
+ * file keeps no state.  Reading a label can wait for a lock on pg_seclabel, so callers
+ * must not hold a page lock.
+ *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
@@ -18,13 +22,20 @@ policy_may_apply(void)
 	return setting_is_on() || labels_may_exist();
 }
 
+/* Is the sequence's policy at least this mode, which is SYNC_ON or SYNC_IMMEDIATE? */
 bool
 policy_is_at_least(Oid relid, SequenceSync sync)
 {
+	Assert(sync != SYNC_OFF);
+
 	return (sync == SYNC_IMMEDIATE ? setting_is_immediate() : setting_is_on()) ||
 		   (labels_may_exist() && label_in_force(relid).sync >= sync);
 }
 
+/*
+ * Return the given sequence_log_ahead, or the limit in the sequence's label if that is
+ * lower.
+ */
 int
 policy_log_ahead(Oid relid, int setting)
 {

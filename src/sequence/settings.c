@@ -3,6 +3,12 @@
  * settings.c
  *	  The settings for sequences, and what they have been in this transaction.
  *
+ * A setting can change between a draw and the commit, as when a function's SET clause
+ * ends.  A draw must not lose its protection that way, so the assign hooks remember what
+ * sequence_sync and sequence_commit have been, and the commit goes by the strictest.  That
+ * memory is tagged with the local transaction id, and needs no reset.  All state is
+ * private to the backend.
+ *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
@@ -16,7 +22,10 @@
 #include "compat.h"
 #include "sequence/settings.h"
 
-/* The other values are those of synchronous_commit. */
+/*
+ * sequence_commit uses the values of synchronous_commit, with "off" standing for
+ * "inherit".
+ */
 #define COMMIT_INHERIT SYNCHRONOUS_COMMIT_OFF
 
 static const struct config_enum_entry commit_options[] = {
@@ -47,19 +56,21 @@ static LocalTransactionId sync_changed_in;
 static LocalTransactionId commit_changed_in;
 static uint32 earlier_commit_values;
 
-/* Is the setting on, or has it been at any time in this transaction? */
+/* Is sequence_sync other than off, or has it been at any time in this transaction? */
 bool
 setting_is_on(void)
 {
 	return sequence_sync != SYNC_OFF || sync_changed_in == MyLocalTransactionId;
 }
 
+/* Is sequence_sync "immediate" now?  Earlier draws under that mode are durable already. */
 bool
 setting_is_immediate(void)
 {
 	return sequence_sync == SYNC_IMMEDIATE;
 }
 
+/* Return the present value of sequence_log_ahead. */
 int
 setting_log_ahead(void)
 {
@@ -67,9 +78,9 @@ setting_log_ahead(void)
 }
 
 /*
- * How far a sequence's record must get: the strictest that sequence_commit has
- * asked in this transaction.  Standbys report having applied only commits, so
- * their flush is the most.
+ * Return how far a sequence's record must get: the strictest that sequence_commit has
+ * asked in this transaction, and at least a local flush.  remote_apply counts as a remote
+ * flush, because standbys report promptly only on having applied a commit.
  */
 SyncCommitLevel
 setting_commit_level(void)
@@ -83,7 +94,10 @@ setting_commit_level(void)
 	return pg_leftmost_one_pos32(values | (1 << SYNCHRONOUS_COMMIT_LOCAL_FLUSH));
 }
 
-/* Make this transaction's own commit go as far. */
+/*
+ * Raise synchronous_commit for this transaction, so that its commit record gets as far as
+ * a sequence's record must.
+ */
 void
 setting_raise_commit(void)
 {
@@ -99,6 +113,10 @@ setting_raise_commit(void)
 						  GUC_ACTION_LOCAL, true, 0, false);
 }
 
+/*
+ * Remember the value that sequence_commit is about to lose, for the rest of the
+ * transaction.
+ */
 static void
 assign_sequence_commit(int newval, void *extra)
 {
@@ -110,6 +128,7 @@ assign_sequence_commit(int newval, void *extra)
 	earlier_commit_values |= 1 << sequence_commit;
 }
 
+/* Remember that sequence_sync was on in this transaction, and discard outdated plans. */
 static void
 assign_sequence_sync(int newval, void *extra)
 {
@@ -117,7 +136,7 @@ assign_sequence_sync(int newval, void *extra)
 	if (MyProc && (newval == SYNC_OFF) != (sequence_sync == SYNC_OFF))
 		sync_changed_in = MyLocalTransactionId;
 
-	/* A cached plan has the redirect, or lacks it, for good. */
+	/* Whether a plan calls durable() was decided by the mode when it was made. */
 	if (MyProc && (newval == SYNC_IMMEDIATE) != (sequence_sync == SYNC_IMMEDIATE))
 		ResetPlanCache();
 }

@@ -10,7 +10,7 @@
 
 #include "access/xact.h"
 
-/* In the order of their strictness */
+/* The modes, from the weakest to the strictest */
 typedef enum SequenceSync
 {
 	SYNC_OFF,

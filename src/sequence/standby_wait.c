@@ -3,17 +3,20 @@
  * standby_wait.c
  *	  Waiting until an LSN is on disk here and on the synchronous standbys.
  *
- * SyncRepWaitForLSN() is of no use here, for two reasons.  It is made for a commit
- * that cannot be undone, so it answers a cancel by returning.  And it goes by
- * WalSndCtl->lsn, a high-water mark that may have been set by a standby which is
- * no longer the synchronous one.
+ * A wait returns only when its LSN is durable; any other way out is an error.
+ * SyncRepWaitForLSN() cannot promise that.  It is made for a commit that cannot be undone,
+ * so it answers a cancel by returning.  And it goes by WalSndCtl->lsn, the "mark", which
+ * may have been set by a standby that is no longer the synchronous one.
  *
- * We go by the positions of the standbys that are synchronous now.  The server's
- * queue serves only to wake us, and where it cannot, below the mark, we poll.
+ * So we ask standbys.c about the standbys that are synchronous now.  The server's queue of
+ * waiters serves only to wake us.  It cannot do that for an LSN below the mark, and then
+ * we poll.  We join and leave the queue under SyncRepLock, and serve interrupts only while
+ * we are out of it, so an error never leaves us queued.
  *
- * A window is renewed while the last one still has values, so that the new record
- * is on the standbys before any draw needs it.  The WAL writer would get to it too
- * late, so the worker flushes it.  If that fails to happen, a draw does it.
+ * Most draws need not wait at all: a window is renewed while it still has values, and the
+ * new record reaches the standbys before a draw needs it.  The WAL writer would flush that
+ * record too late, so we ask the worker to, through one atomic variable.  The request is
+ * only a hint, since a wait flushes for itself.
  *
  *-------------------------------------------------------------------------
  */
@@ -42,7 +45,10 @@
 
 #define LONGEST_NAP_MS 100
 
-/* A wait that has lasted so long takes in a reload, though a statement may be running. */
+/*
+ * A wait that has lasted this long reloads the settings, though a statement may be
+ * running.
+ */
 #define RELOAD_AFTER_MS 1000
 
 typedef struct Wait
@@ -51,11 +57,16 @@ typedef struct Wait
 	TimestampTz started;
 } Wait;
 
+/* This releases what must not be held through a wait for a standby. */
 static void (*before_sleep)(void);
 
 /* In shared memory: the highest LSN that the worker has been asked to flush */
 static pg_atomic_uint64 *requested_lsn;
 
+/*
+ * Return the server's queue for our commit level: the one for writes or the one for
+ * flushes.
+ */
 static int
 queue_to_use(void)
 {
@@ -63,6 +74,7 @@ queue_to_use(void)
 																	   SYNC_REP_WAIT_FLUSH;
 }
 
+/* Have the standbys confirmed lsn as far as the commit level asks, if it asks at all? */
 static bool
 is_confirmed(XLogRecPtr lsn)
 {
@@ -71,12 +83,12 @@ is_confirmed(XLogRecPtr lsn)
 }
 
 /*
- * Ask to be woken when the mark reaches lsn, or a little sooner.  False if it has
- * already.
+ * Join the server's queue, to be woken when the mark reaches lsn or a little sooner.
+ * Return false, without joining, if the mark is there already.
  *
  * The queue is in order of LSN, and the server asserts that no two are equal.  Many
- * of us wait for one record, so each takes a free odd position before its end: no
- * commit record can end there.
+ * backends can wait for one record, so each takes a free odd LSN before its end.  No
+ * commit record can end at an odd LSN.
  */
 static bool
 join_queue(XLogRecPtr lsn)
@@ -109,6 +121,7 @@ join_queue(XLogRecPtr lsn)
 	return ahead_of_mark;
 }
 
+/* Leave the queue, unless a WAL sender has already taken us off it, and reset our state. */
 static void
 leave_queue(void)
 {
@@ -120,14 +133,22 @@ leave_queue(void)
 	LWLockRelease(SyncRepLock);
 }
 
+/*
+ * Serve cancel requests, statement_timeout and reloads during a wait.  This can raise an
+ * error, so the caller must not be in the queue.
+ */
 static void
 serve_interrupts(const Wait *wait)
 {
 	TimestampTz now = GetCurrentTimestamp();
 
+	Assert(MyProc->syncRepState == SYNC_REP_NOT_WAITING);
 	CHECK_FOR_INTERRUPTS();
 
-	/* The server stops the statement's timer before it commits. */
+	/*
+	 * The server stops the statement's timer before it commits, so we keep the time
+	 * ourselves.
+	 */
 	if (StatementTimeout > 0 && MyBackendType == B_BACKEND &&
 		!get_timeout_active(STATEMENT_TIMEOUT) &&
 		TimestampDifferenceExceeds(wait->started, now, StatementTimeout))
@@ -148,6 +169,7 @@ serve_interrupts(const Wait *wait)
 	}
 }
 
+/* Sleep until the standbys have confirmed the wait's LSN, which the caller has flushed. */
 static void
 wait_for_standbys(const Wait *wait)
 {
@@ -183,6 +205,7 @@ wait_for_standbys(const Wait *wait)
 	}
 }
 
+/* Tell the user what an interrupted statement was waiting for. */
 static void
 wait_error_context(void *arg)
 {
@@ -192,6 +215,7 @@ wait_error_context(void *arg)
 			   LSN_FORMAT_ARGS(wait->lsn));
 }
 
+/* Add the duration of a wait to the statistics.  The clock may have been set back. */
 static void
 count_wait_time(const Wait *wait)
 {
@@ -200,6 +224,7 @@ count_wait_time(const Wait *wait)
 	stats_add(STATS_SEQUENCE_WAIT_TIME, Max(elapsed, 0));
 }
 
+/* Count a wait that ends in an error or in the exit of the process. */
 static void
 wait_cancelled(int code, Datum arg)
 {
@@ -207,7 +232,11 @@ wait_cancelled(int code, Datum arg)
 	stats_add(STATS_SEQUENCE_CANCELLED_WAITS, 1);
 }
 
-/* Returns only when lsn is durable; an interrupted wait is an error. */
+/*
+ * Return when lsn is durable, or at once if it is invalid.  An interrupted wait is an
+ * error.  The wait can last as long as a standby is down, so the caller must hold no page
+ * lock or other LWLock.
+ */
 void
 wait_until_durable(XLogRecPtr lsn)
 {
@@ -236,6 +265,7 @@ wait_until_durable(XLogRecPtr lsn)
 	count_wait_time(&wait);
 }
 
+/* Ask the worker to flush the WAL up to lsn, and return without waiting for it. */
 void
 standby_wait_request_flush(XLogRecPtr lsn)
 {
@@ -246,7 +276,7 @@ standby_wait_request_flush(XLogRecPtr lsn)
 	worker_latch_set();
 }
 
-/* For the worker */
+/* Flush the WAL as far as backends have asked.  The worker calls this whenever it wakes. */
 void
 standby_wait_work(void)
 {
@@ -259,6 +289,7 @@ standby_wait_size(void)
 	return sizeof(pg_atomic_uint64);
 }
 
+/* Attach to the shared request, and initialise it if it is new. */
 static void
 standby_wait_attach(void *memory, bool found)
 {
@@ -267,6 +298,10 @@ standby_wait_attach(void *memory, bool found)
 		pg_atomic_init_u64(requested_lsn, InvalidXLogRecPtr);
 }
 
+/*
+ * Request the shared memory.  The callback is called before each sleep, to release what
+ * must not be held through a wait for a standby.
+ */
 void
 standby_wait_init(void (*callback)(void))
 {

@@ -61,7 +61,10 @@ own_rule(void)
 	return rule;
 }
 
-/* The worker calls this when it starts and after each reload. */
+/*
+ * Publish this process's rule.  The worker calls this when it starts and after each
+ * reload.
+ */
 void
 standbys_publish_rule(void)
 {
@@ -91,6 +94,7 @@ newest_rule(bool own_is_current)
 	return rule;
 }
 
+/* Can we trust our own copy of the settings?  Only client backends are sure to reload. */
 static bool
 settings_are_current(void)
 {
@@ -124,6 +128,7 @@ list_candidates(const StandbyRule *rule, SyncRepStandbyData **standbys)
 	return count;
 }
 
+/* Have as many standbys as the rule needs written or flushed, as "queue" says, up to lsn? */
 static bool
 enough_standbys_have(const StandbyRule *rule, XLogRecPtr lsn, int queue)
 {
@@ -141,6 +146,7 @@ enough_standbys_have(const StandbyRule *rule, XLogRecPtr lsn, int queue)
 	return nhave >= rule->needed;
 }
 
+/* Has the server's high-water mark for this queue reached lsn? */
 static bool
 mark_has_reached(XLogRecPtr lsn, int queue)
 {
@@ -154,7 +160,7 @@ mark_has_reached(XLogRecPtr lsn, int queue)
 
 /*
  * Have enough synchronous standbys written or flushed the WAL up to lsn?  The queue is
- * SYNC_REP_WAIT_WRITE or SYNC_REP_WAIT_FLUSH.  The answer is true if none is named.
+ * SYNC_REP_WAIT_WRITE or SYNC_REP_WAIT_FLUSH.  The answer is true if no standby is named.
  */
 bool
 standbys_have_confirmed(XLogRecPtr lsn, int queue)
@@ -234,6 +240,7 @@ standbys_size(void)
 	return sizeof(PublishedRule);
 }
 
+/* Attach to the published rule.  Until the worker sets it, it is older than any process's. */
 static void
 standbys_attach(void *memory, bool found)
 {

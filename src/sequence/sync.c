@@ -3,9 +3,17 @@
  * sync.c
  *	  When drawn values are made durable.
  *
- * The work is done before the commit record is written, never left to that
- * record's own flush.  A transaction may have no commit record, or an asynchronous
- * one, and a commit whose wait for a standby is cancelled still succeeds.
+ * Under "on", a transaction's draws are durable before it commits.  Under "immediate", a
+ * draw is durable before nextval() returns or, if nothing sees it that early, when its
+ * statement ends.  The hooks call this file at those moments.  It asks detect.c what was
+ * drawn, page.c for an LSN that covers it, and standby_wait.c to wait for that LSN.
+ *
+ * The work is done before the commit record is written, never left to that record's own
+ * flush.  A transaction may have no commit record, or an asynchronous one, and a commit
+ * whose wait for a standby is cancelled still succeeds.
+ *
+ * All state is private to the backend and lasts for one transaction.  We hold the draws'
+ * locks on their sequences through a wait, but no page lock.
  *
  *-------------------------------------------------------------------------
  */
@@ -34,7 +42,10 @@
 #include "sequence/sync.h"
 #include "sequence/window_expiry.h"
 
-/* Our pre-commit work is done, and other libraries' may still draw. */
+/*
+ * Our pre-commit work has begun.  Other libraries' callbacks follow it, and may still
+ * draw.
+ */
 static bool committing;
 
 /* The commit is that of PREPARE TRANSACTION, and can yet be rolled back. */
@@ -51,13 +62,17 @@ static bool dropped_after_draw;
 
 SQL_FUNCTION(remote_wal_durable);
 
-/* The least policy under which a value must be safe before it goes any further */
+/*
+ * Return the weakest sequence_sync mode that must wait now.  Normally only "immediate"
+ * does.  Once our pre-commit callback has run there is no later chance, so "on" must too.
+ */
 static SequenceSync
 urgent_mode(void)
 {
 	return committing ? SYNC_ON : SYNC_IMMEDIATE;
 }
 
+/* Might the draws from any sequence have to wait now?  This reads no catalog. */
 static bool
 any_may_be_urgent(void)
 {
@@ -65,8 +80,10 @@ any_may_be_urgent(void)
 }
 
 /*
- * Return an LSN that covers what we drew from a sequence, or none if we only read it or its
- * policy is weaker than "least".  The label is read last, since that can wait for a lock.
+ * Return an LSN that covers what we drew from a sequence, and note what that asks of our
+ * commit.  The LSN is invalid if we only read the sequence or its policy is weaker than
+ * "least"; SYNC_OFF accepts any policy.  The label is read only after a draw is likely,
+ * since reading it can wait for a lock.
  */
 static XLogRecPtr
 cover(Oid relid, SequenceSync least)
@@ -83,13 +100,17 @@ cover(Oid relid, SequenceSync least)
 	return result.lsn;
 }
 
+/* Is this relation a sequence on which we hold a draw's lock? */
 static bool
 is_locked_sequence(Oid relid)
 {
 	return holds_drawing_lock(relid) && get_rel_relkind(relid) == RELKIND_SEQUENCE;
 }
 
-/* Make the values durable that were drawn from those sequences with at least this policy. */
+/*
+ * Make the draws durable from those of the sequences whose policy is at least "least".
+ * One wait serves them all.  The list is freed.
+ */
 static void
 sync_sequences(List *sequences, SequenceSync least)
 {
@@ -109,6 +130,7 @@ sync_sequences(List *sequences, SequenceSync least)
 	wait_until_durable(lsn);
 }
 
+/* Make all of the transaction's draws durable whose policy is at least "least". */
 static void
 sync_transaction(SequenceSync least)
 {
@@ -116,7 +138,10 @@ sync_transaction(SequenceSync least)
 		sync_sequences(locked_for_drawing(), least);
 }
 
-/* These relations need not be sequences. */
+/*
+ * Make the draws from these relations durable if they must be now.  The list may include
+ * relations that are not sequences, or that we did not draw from.
+ */
 static void
 sync_urgent_among(const List *relids)
 {
@@ -131,6 +156,7 @@ sync_urgent_among(const List *relids)
 	sync_sequences(sequences, urgent_mode());
 }
 
+/* The wrapper of nextval() has drawn a value.  Wait for it if its policy allows no delay. */
 void
 sync_after_draw(Oid relid)
 {
@@ -161,8 +187,10 @@ remote_wal_durable(PG_FUNCTION_ARGS)
 }
 
 /*
- * Cover the identity columns that a plan filled without durable().  Only a plan from before
- * the database's first label does not list its sequences, and makes us read all our locks.
+ * Make the identity values durable that a plan drew without a durable() that it should
+ * have had.  That happens if the extension is missing, or if a label arrived after the
+ * plan was made.  Most plans list their sequences.  One from before the database's first
+ * label does not, and then we go through all our locks.
  */
 void
 sync_after_writer(const PlannedStmt *plan)
@@ -182,6 +210,7 @@ sync_after_writer(const PlannedStmt *plan)
 		sync_transaction(urgent_mode());
 }
 
+/* Return the table that the statement fills if it is COPY FROM, and otherwise NULL. */
 static const RangeVar *
 copy_target(const Node *statement)
 {
@@ -190,6 +219,7 @@ copy_target(const Node *statement)
 	return IsA(statement, CopyStmt) && copy->is_from ? copy->relation : NULL;
 }
 
+/* Let the sequence code see a utility statement before the server runs it. */
 void
 sync_before_utility(const Node *statement)
 {
@@ -200,7 +230,11 @@ sync_before_utility(const Node *statement)
 	database_before_utility(statement);
 }
 
-/* COPY fills identity columns without a plan.  From 17 on, a partition's are its root's. */
+/*
+ * Make the identity values durable that COPY FROM drew, if they must be now.  COPY has no
+ * plan to put durable() in.  From PostgreSQL 17 on, a partition uses the identity
+ * sequences of its root table.
+ */
 void
 sync_after_copy(const Node *statement)
 {
@@ -218,7 +252,11 @@ sync_after_copy(const Node *statement)
 	}
 }
 
-/* For the draws of C code.  "all_done" says that nothing else is running or suspended. */
+/*
+ * At the end of a statement, make the draws of C code durable if they must be now.  If
+ * another library runs the statement after our pre-commit work, repeat that work.
+ * "all_done" says that no other statement is running or suspended.
+ */
 void
 sync_end_statement(bool all_done)
 {
@@ -226,7 +264,7 @@ sync_end_statement(bool all_done)
 		sync_pre_commit(preparing);
 	else if (detect_c_code_has_run() && any_may_be_urgent())
 	{
-		/* Before the wait: if that fails, the next statement must not take it up. */
+		/* Forget first, so that the next statement does not repeat a wait that failed. */
 		if (all_done)
 			detect_forget_run();
 
@@ -236,7 +274,11 @@ sync_end_statement(bool all_done)
 	}
 }
 
-/* A relation is about to be dropped.  A sequence's label goes with it, so we read that now. */
+/*
+ * A relation is about to be dropped.  If it is a sequence that we may have drawn from,
+ * note that for the commit.  The label is dropped with the sequence, so we read the policy
+ * now.
+ */
 void
 sync_before_drop(Oid relid)
 {
@@ -247,7 +289,10 @@ sync_before_drop(Oid relid)
 	}
 }
 
-/* This is for every mode: a wide window may be another session's. */
+/*
+ * Before the commit, end the wide windows on the files that this transaction drops or has
+ * made.  This is done in every mode, because another session may have widened the window.
+ */
 static void
 end_wide_windows(void)
 {
@@ -263,6 +308,11 @@ end_wide_windows(void)
 		sequence_page_narrow_if_new(lfirst_oid(cell));
 }
 
+/*
+ * Make the transaction's draws durable before its commit or prepare record is written.  An
+ * error here still aborts the transaction.  If some draws depend on the commit record
+ * itself, raise synchronous_commit for it.
+ */
 void
 sync_pre_commit(bool is_prepare)
 {

@@ -10,7 +10,7 @@
 
 #include "nodes/plannodes.h"
 
-/* For the wrapper */
+/* For the wrapper of nextval() and the object access hook */
 extern void sync_after_draw(Oid relid);
 extern void sync_before_drop(Oid relid);
 

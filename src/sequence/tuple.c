@@ -3,8 +3,12 @@
  * tuple.c
  *	  The one tuple of a sequence's page, and its WAL record.
  *
- * The record is an ordinary XLOG_SEQ_LOG, which replays without this library.  The
- * caller holds the buffer's content lock, and needs no relation.
+ * The record is an ordinary XLOG_SEQ_LOG, which replays without this library.  It never
+ * puts the sequence before a value that has been handed out.
+ *
+ * These functions go by file and need no relation, so that they also serve for another
+ * database's sequences and for dropped ones.  The caller holds the buffer's content lock
+ * to read the tuple, and holds it exclusively to log it.
  *
  *-------------------------------------------------------------------------
  */
@@ -43,7 +47,7 @@ sequence_file_pin(const RelFileLocator *locator)
 	return buffer;
 }
 
-/* NULL if the page is not a sequence's */
+/* Return the data of the page's tuple, or NULL if the page is not a sequence's. */
 Form_pg_sequence_data
 sequence_tuple(Buffer buffer)
 {
@@ -61,8 +65,10 @@ sequence_tuple(Buffer buffer)
 }
 
 /*
- * Log that the sequence is at logged_value, which lies log_cnt values ahead.  That
- * may be less than an earlier record said, but not less than has been handed out.
+ * Log that the sequence is at logged_value, which lies log_cnt values ahead, and return
+ * the end of the record.  The value may be short of what an earlier record said, but not
+ * of what has been handed out.  The caller has locked the page exclusively and knows it to
+ * be a sequence's.
  */
 XLogRecPtr
 sequence_tuple_log(Buffer buffer, const RelFileLocator *locator, int64 logged_value, int32 log_cnt)
@@ -73,13 +79,18 @@ sequence_tuple_log(Buffer buffer, const RelFileLocator *locator, int64 logged_va
 	int64 last_value = data->last_value;
 	XLogRecPtr lsn;
 
+	Assert(log_cnt >= 0);
 	Assert(!RecoveryInProgress());
 	Assert((log_cnt == 0) == (logged_value == last_value));
 
 	START_CRIT_SECTION();
 	MarkBufferDirty(buffer);
 
-	/* On the page itself, which wal_consistency_checking copies into the record */
+	/*
+	 * Put the logged state on the page itself for a moment, because
+	 * wal_consistency_checking copies the page into the record and compares it after
+	 * replay.
+	 */
 	data->last_value = logged_value;
 	data->log_cnt = 0;
 

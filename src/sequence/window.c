@@ -8,6 +8,9 @@
  * as it hands out in a second, and a quiet one gets what the server would give it.
  * Nothing here bears on whether a value can repeat.
  *
+ * A new window never exceeds the log_ahead limit or passes the end of the sequence.  These
+ * functions only compute; page.c keeps each Window under its page's content lock.
+ *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
@@ -17,22 +20,25 @@
 #include "sequence/tuple.h"
 #include "sequence/window.h"
 
-/* A window is renewed when half is used.  One that gets there sooner than this was too small. */
+/* A window that is due for renewal sooner than this was too small. */
 #define HOT_USECS (USECS_PER_SEC / 2)
-/* One that lasts longer than this was too large. */
+/* A window that lasts longer than this was too large. */
 #define QUIET_USECS (2 * USECS_PER_SEC)
 
-/* So many outrun windows are followed by at most so many that are renewed at their end. */
+/*
+ * Once the count of outrun windows passes the first number, up to the second number of
+ * windows are renewed at their end.  See window_begin().
+ */
 #define OUTRUNS_BEFORE_LATE 32
 #define LATE_WINDOWS 255
 
-/* How many more values the sequence can give before it ends or cycles */
+/* Return how many more values the sequence can give before it ends or cycles. */
 static uint64
 values_left(const FormData_pg_sequence *params, int64 last_value)
 {
 	int64 step = params->seqincrement;
 
-	/* Unsigned, because the differences can exceed int64. */
+	/* The arithmetic is unsigned, because the differences can exceed int64. */
 	if (step > 0 && last_value < params->seqmax)
 		return ((uint64) params->seqmax - (uint64) last_value) / (uint64) step;
 	if (step < 0 && last_value > params->seqmin)
@@ -40,7 +46,10 @@ values_left(const FormData_pg_sequence *params, int64 last_value)
 	return 0;
 }
 
-/* A crash must not use up a short sequence faster than it does on stock. */
+/*
+ * Return the largest window allowed.  Crashes must not use up a short sequence faster than
+ * they do on stock, so a wide window takes at most a thousandth of the values left.
+ */
 static int32
 largest_window(const FormData_pg_sequence *params, int64 last_value, int log_ahead)
 {
@@ -55,23 +64,30 @@ bool
 window_is_due(const Window *window, const FormData_pg_sequence *params, int64 last_value,
 			  int64 log_cnt, int log_ahead)
 {
+	/* The window is larger than this draw allows. */
 	if (log_cnt > log_ahead)
 		return true;
 
+	/* The window is wide, and the sequence has gone quiet. */
 	if (log_cnt > BASE_WINDOW &&
 		GetCurrentStatementStartTimestamp() - window->logged_at > QUIET_USECS)
 		return true;
 
 	/*
-	 * Once it runs out the server logs, which spends an XID and makes everybody
-	 * wait.  The second half is what they draw while our record is on its way.
+	 * Renew before the window runs out, or the server would log, which spends an XID and
+	 * makes every backend wait.  Backends draw the second half while our record is on its
+	 * way.
 	 */
 	return log_cnt < window->size &&
 		   log_cnt < Max(params->seqcache, window->late_left > 0 ? 0 : window->size / 2) &&
 		   log_cnt < largest_window(params, last_value, log_ahead);
 }
 
-/* The size of the window to follow this one, which is NULL if there was none */
+/*
+ * Return the size of the window to follow this one, which is NULL if there was none.  The
+ * size doubles if draws used the window up quickly, and shrinks to about a second's worth
+ * if the window lasted long.
+ */
 int32
 window_next(const Window *window, const FormData_pg_sequence *params, int64 last_value,
 			int log_ahead, bool used_up, TimestampTz now)
@@ -122,7 +138,7 @@ window_begin(const Window *last, int32 size, bool outrun, TimestampTz now)
 		return window;
 	}
 
-	/* A moving average */
+	/* Keep a moving average of how long half a window lasts. */
 	window.half_usecs = (uint16) Min((3 * (int64) last->half_usecs + age) / 4, PG_UINT16_MAX);
 	if (!outrun)
 		window.outruns = Max(last->outruns - 1, 0);

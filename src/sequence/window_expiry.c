@@ -3,14 +3,15 @@
  * window_expiry.c
  *	  Ending the windows that are wider than the server's own.
  *
- * A wide window is a gap after a failover, for as long as it is the last thing
- * logged.  And it is a danger if its page is copied, because the copy has the
- * log_cnt and not the record.  So each is on a shared list, by file, until it is
- * ended by a record of the exact position.
+ * For as long as a wide window is a sequence's last record, a failover skips all of
+ * its values.  And values can repeat if its page is copied, because the copy has the
+ * log_cnt and not the record.  So each wide window is on a shared list, by file, until
+ * it is ended by a record of the exact position.  The worker does that once the
+ * sequence has gone quiet.
  *
  * A record for a dropped file would make that file again on a standby.  So a
  * transaction that drops a file takes it off the list before it commits.  Whoever
- * ends a window holds a heavyweight lock on that one file, touches the file only
+ * ends a window holds a heavyweight lock on that one file, reads the file only
  * if it is still listed, and takes it off the list after writing the record.  The
  * commit of a file that is not listed therefore has nothing to wait for.  The
  * database's lock does the same for DROP DATABASE and for a move to another
@@ -47,14 +48,15 @@
 
 #define MAX_WIDE_WINDOWS 1024
 
-/* A busy sequence renews its window well within this. */
+/* The worker ends a window of this age.  A busy sequence renews its window much sooner. */
 #define LIFETIME_MS 3000
 /* How soon to try again when a database, file or page is locked */
 #define RETRY_MS 1000
-/* A worker that has been told to stop tries so many times, so far apart. */
+/* How often a stopping worker tries to end all windows, and the pause between the tries */
 #define LAST_TRIES 100
 #define LAST_RETRY_MS 10
 
+/* A file whose last record may hold a wide window */
 typedef struct WideWindow
 {
 	RelFileLocator locator;
@@ -71,6 +73,7 @@ typedef struct ExpiryList
 
 static ExpiryList *list;
 
+/* Return the file's entry in the list, or NULL.  The caller holds list_lock. */
 static WideWindow *
 find_window(const RelFileLocator *locator)
 {
@@ -85,8 +88,9 @@ find_window(const RelFileLocator *locator)
 }
 
 /*
- * Ask to log a wide window, with the page locked exclusively.  False if nobody
- * would end it.
+ * List a file that is about to get a wide window, or renew its entry.  Return false if the
+ * list is full or there is no worker; nobody would end the window then, so the caller must
+ * not log it.  The caller has locked the page exclusively.
  */
 bool
 expiry_enlist(const RelFileLocator *locator, TimestampTz now)
@@ -106,11 +110,16 @@ expiry_enlist(const RelFileLocator *locator, TimestampTz now)
 	}
 	LWLockRelease(&list->list_lock);
 
+	/* The worker sets no timer for us while the list is empty. */
 	if (is_first)
 		worker_latch_set();
 	return window != NULL;
 }
 
+/*
+ * Copy the list into an array of MAX_WIDE_WINDOWS entries and return their number, so that
+ * the caller can work through them without list_lock.
+ */
 static int
 copy_list(WideWindow *windows)
 {
@@ -137,6 +146,7 @@ is_listed(const RelFileLocator *locator, TimestampTz logged_by)
 	return found;
 }
 
+/* Take a file off the list, if it is on it. */
 static void
 unlist(const RelFileLocator *locator)
 {
@@ -150,9 +160,10 @@ unlist(const RelFileLocator *locator)
 }
 
 /*
- * Pin the file's page, or return InvalidBuffer if the file cannot be a logged
- * sequence.  It may be gone with its database, or be another's in a new database of
- * that OID.  A page that cannot be read leaves the list, so that it fails only once.
+ * Pin the file's page, or return InvalidBuffer if the file cannot be a logged sequence.
+ * The file may be gone with its database, or belong to another relation in a new database
+ * of that OID.  If the page cannot be read, the file leaves the list, so that the error is
+ * raised only once.
  */
 static Buffer
 pin_page(const RelFileLocator *locator)
@@ -218,7 +229,10 @@ try_end_page(const RelFileLocator *locator, TimestampTz logged_by)
 	return locked;
 }
 
-/* The tag of a file's lock.  The server locks no object of the class pg_sequence. */
+/*
+ * Return the tag of a file's heavyweight lock.  It cannot collide with the server's locks,
+ * since the server locks no object of the class pg_sequence.
+ */
 static LOCKTAG
 file_lock(const RelFileLocator *locator)
 {
@@ -309,7 +323,10 @@ expiry_end_template_file(const RelFileLocator *locator)
 	}
 }
 
-/* The same for all of the template's files that are listed */
+/*
+ * End the windows of all of a template's listed files.  The caller has locked the
+ * template, and nobody is connected to it.
+ */
 void
 expiry_end_in_template(Oid database)
 {
@@ -372,7 +389,7 @@ end_old_windows(long age_ms)
 			continue;
 		}
 
-		/* It may be locked, or have been renewed or listed anew since we copied the list. */
+		/* Come back soon: the file may be locked, or have been listed anew since our copy. */
 		nap_ms = Min(nap_ms, RETRY_MS);
 
 		StartTransactionCommand();
@@ -387,6 +404,7 @@ end_old_windows(long age_ms)
 	return nap_ms;
 }
 
+/* Set whether backends may list new wide windows. */
 static void
 set_open(bool open)
 {
@@ -395,6 +413,10 @@ set_open(bool open)
 	LWLockRelease(&list->list_lock);
 }
 
+/*
+ * Close the list when the worker exits for any reason.  After an error the worker may
+ * still hold list_lock, so we release its LWLocks first.
+ */
 static void
 close_list(int code, Datum arg)
 {
@@ -402,6 +424,7 @@ close_list(int code, Datum arg)
 	set_open(false);
 }
 
+/* Open the list for as long as this worker lives. */
 void
 expiry_worker_starts(void)
 {
@@ -409,7 +432,10 @@ expiry_worker_starts(void)
 	set_open(true);
 }
 
-/* Returns how many milliseconds the worker may sleep. */
+/*
+ * End the windows that have expired, and return how many milliseconds the worker may
+ * sleep.
+ */
 long
 expiry_work(void)
 {
@@ -435,6 +461,7 @@ expiry_size(void)
 	return sizeof(ExpiryList);
 }
 
+/* Attach to the list.  A new list is empty, and is closed until the worker starts. */
 static void
 expiry_attach(void *memory, bool found)
 {
