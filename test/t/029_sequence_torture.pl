@@ -207,7 +207,8 @@ sub freeze_link
 			progress(@running) > $goal || !sql(
 				$primary, "
 				SELECT count(*) FROM pg_stat_activity WHERE datname = '$database'
-				AND (wait_event_type IN ('Extension', 'Lock') OR wait_event = 'SyncRep') IS NOT TRUE");
+				AND (wait_event_type IN ('Extension', 'Lock')
+					OR lower(wait_event) IN ('syncrep', 'bgworkershutdown')) IS NOT TRUE");
 		});
 	return;
 }
