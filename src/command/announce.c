@@ -71,13 +71,14 @@ announce(CommandId cid)
 {
 	TransactionId xid = GetCurrentTransactionId();
 	Attribution attribution = statement_stack_attribution();
+	bool is_new_statement =
+		last.statement == 0 || !same_outermost_statement(&attribution, &last.attribution);
 	CommandRecord command = {
 		.top_xid = GetTopFullTransactionId(),
 		.subxact = xid - GetTopTransactionId(),
 		.database = MyDatabaseId,
 		.command_id = cid,
-		.statement = last.statement + (last.statement == 0 ||
-									   !same_outermost_statement(&attribution, &last.attribution)),
+		.statement = is_new_statement ? last.statement + 1 : last.statement,
 		.depth = attribution.depth,
 		.query_id = attribution.query_id,
 	};
@@ -112,9 +113,9 @@ is_announced(CommandId cid)
 }
 
 void
-command_announce(Relation rel, CommandId cid)
+command_before_change(Relation rel, CommandId cid)
 {
-	if (!is_announced(cid) && is_logged_table(rel))
+	if (transaction_wal_settings()->log_commands && !is_announced(cid) && is_logged_table(rel))
 		announce(cid);
 }
 
@@ -145,6 +146,14 @@ command_before_truncate(Relation rel)
 	}
 }
 
+static bool
+commands_are_logged(void)
+{
+	if (wal_settings_are_frozen())
+		return transaction_wal_settings()->log_commands;
+	return writers_settings().log_commands;
+}
+
 /*
  * Return the id that parse analysis gave this utility statement, or 0 if none is needed.
  *
@@ -152,16 +161,16 @@ command_before_truncate(Relation rel)
  * the id is computed in a context of its own.
  */
 uint64
-command_find_query_id(const PlannedStmt *statement, const char *source_text)
+command_utility_query_id(const PlannedStmt *statement, const char *source_text)
 {
 	Query *query;
-	bool wanted = wal_settings_are_frozen() ? transaction_wal_settings()->log_commands :
-											  writers_settings().log_commands;
 	MemoryContext scratch;
 	MemoryContext caller;
 	uint64 query_id;
 
-	if (!wanted || !IsQueryIdEnabled())
+	if (statement->queryId != 0 || IsA(statement->utilityStmt, TransactionStmt))
+		return statement->queryId;
+	if (!commands_are_logged() || !IsQueryIdEnabled())
 		return 0;
 
 	scratch =

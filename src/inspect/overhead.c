@@ -74,7 +74,7 @@ would_carry_cid(XLogReaderState *record)
 			op == XLOG_HEAP_HOT_UPDATE || op == XLOG_HEAP_LOCK);
 }
 
-static inline void
+static void
 add(Totals *totals, uint32 length, uint32 images)
 {
 	totals->records++;

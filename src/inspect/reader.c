@@ -33,6 +33,8 @@
 /* Divides every segment size. */
 #define CHUNK_SIZE ((Size) 128 * 1024)
 
+#define DEFAULT_START_DETAIL "The start defaults to the last checkpoint's redo point."
+
 struct Reader
 {
 	MemoryContext context;	/* holds the reader and all that it allocates */
@@ -98,8 +100,9 @@ timeline_of_replayed_file(XLogRecPtr replayed, TimeLineID tli)
 
 	/* Ask this last, since the receiver names its timeline before it makes a file. */
 	received = GetWalRcvFlushRecPtr(NULL, &received_tli);
-	if (received_tli == tli ? received >= replayed :
-							  received_tli == file_tli && received < replayed)
+	if (received_tli == tli)
+		return received >= replayed ? tli : file_tli;
+	if (received_tli == file_tli && received < replayed)
 		return tli;
 	return file_tli;
 }
@@ -305,9 +308,7 @@ reader_begin_call(FunctionCallInfo fcinfo)
 		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 						errmsg("start LSN %X/%X is after end LSN %X/%X", LSN_FORMAT_ARGS(start),
 							   LSN_FORMAT_ARGS(end)),
-						PG_ARGISNULL(0) ?
-							errdetail("The start defaults to the last checkpoint's redo point.") :
-							0,
+						PG_ARGISNULL(0) ? errdetail(DEFAULT_START_DETAIL) : 0,
 						errhint("Give a start LSN that is not after the end LSN.")));
 
 	return reader_begin(start, end);

@@ -98,7 +98,7 @@ tuples_changed(XLogReaderState *record)
 	}
 }
 
-static inline uint32
+static uint32
 own_bytes(const DecodedBkpBlock *block)
 {
 	return block->data_len + (block->has_image ? block->bimg_len : 0);

@@ -24,6 +24,8 @@
 #include "inspect/segment.h"
 
 #define DECOMPRESS_HINT "The readers need the segments as the server wrote them."
+#define REMOVED_HINT                                                                               \
+	"Hold WAL with a replication slot or \"wal_keep_size\", or set \"remote_wal.archive_directory\"."
 #define LAYOUT_HINT                                                                                \
 	"Restore the segments into one directory, under the names that the server gave them, and set \"remote_wal.archive_directory\" to it."
 
@@ -109,22 +111,24 @@ segment_report_removed(XLogSegNo segno, TimeLineID tli)
 {
 	XLogSegNo oldest = list_folder(XLOGDIR, segno, tli, NIL).first_after;
 	XLogSegNo last_removed = XLogGetLastRemovedSegno();
+	XLogRecPtr lsn = (XLogRecPtr) segno * wal_segment_size;
 	char name[MAXFNAMELEN];
 
 	/* A checkpoint may be in the middle of removing them. */
 	oldest = Max(oldest, Max(last_removed, segno) + 1);
 	XLogFileName(name, tli, segno, wal_segment_size);
 
-	ereport(ERROR,
-			(errcode(ERRCODE_UNDEFINED_FILE),
-			 errmsg("WAL at %X/%X has already been removed",
-					LSN_FORMAT_ARGS((XLogRecPtr) segno * wal_segment_size)),
-			 archive_directory[0] != '\0' ?
-				 errdetail("File \"%s\" is neither in \"%s\" nor in \"%s\".", name, XLOGDIR,
-						   archive_directory) :
-				 errdetail("The oldest LSN that can be read is %X/%X.",
-						   LSN_FORMAT_ARGS((XLogRecPtr) oldest * wal_segment_size)),
-			 errhint("Hold WAL with a replication slot or \"wal_keep_size\", or set \"remote_wal.archive_directory\".")));
+	if (archive_directory[0] != '\0')
+		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_FILE),
+						errmsg("WAL at %X/%X has already been removed", LSN_FORMAT_ARGS(lsn)),
+						errdetail("File \"%s\" is neither in \"%s\" nor in \"%s\".", name, XLOGDIR,
+								  archive_directory),
+						errhint(REMOVED_HINT)));
+	ereport(ERROR, (errcode(ERRCODE_UNDEFINED_FILE),
+					errmsg("WAL at %X/%X has already been removed", LSN_FORMAT_ARGS(lsn)),
+					errdetail("The oldest LSN that can be read is %X/%X.",
+							  LSN_FORMAT_ARGS((XLogRecPtr) oldest * wal_segment_size)),
+					errhint(REMOVED_HINT)));
 }
 
 /* Does the file's name say that it is compressed? */
@@ -162,16 +166,21 @@ check_archive_layout(const Listing *listing, XLogSegNo segno, TimeLineID tli)
 				 errmsg("WAL file \"%s\" has a suffix after the segment's name", listing->suffixed),
 				 errdetail("An archiver may have added a checksum, or may still be copying the file."),
 				 errhint(LAYOUT_HINT)));
-	if (listing->has_subfolder || (!listing->has_segments && listing->other[0] != '\0'))
+	if (listing->has_subfolder)
 		ereport(ERROR,
 				(errcode(ERRCODE_UNDEFINED_FILE),
 				 errmsg("could not find WAL file \"%s\" directly in directory \"%s\"", name,
 						archive_directory),
-				 listing->has_subfolder ?
-					 errdetail("It may be in subdirectory \"%.*s\", but subdirectories are not searched.",
-							   SUBFOLDER_NAME_LEN, name) :
-					 errdetail("The directory has entries such as \"%s\", but none is named as a segment, and subdirectories are not searched.",
-							   listing->other),
+				 errdetail("It may be in subdirectory \"%.*s\", but subdirectories are not searched.",
+						   SUBFOLDER_NAME_LEN, name),
+				 errhint(LAYOUT_HINT)));
+	if (!listing->has_segments && listing->other[0] != '\0')
+		ereport(ERROR,
+				(errcode(ERRCODE_UNDEFINED_FILE),
+				 errmsg("could not find WAL file \"%s\" directly in directory \"%s\"", name,
+						archive_directory),
+				 errdetail("The directory has entries such as \"%s\", but none is named as a segment, and subdirectories are not searched.",
+						   listing->other),
 				 errhint(LAYOUT_HINT)));
 }
 
@@ -273,8 +282,11 @@ segment_was_recycled(const SegmentFile *file, int fd)
 	struct stat opened;
 	struct stat named;
 
-	return file->segno <= XLogGetLastRemovedSegno() && fstat(fd, &opened) == 0 &&
-		   (stat(file->path, &named) < 0 ? errno == ENOENT : named.st_ino != opened.st_ino);
+	if (file->segno > XLogGetLastRemovedSegno() || fstat(fd, &opened) != 0)
+		return false;
+	if (stat(file->path, &named) < 0)
+		return errno == ENOENT;
+	return named.st_ino != opened.st_ino;
 }
 
 /* Look for a segment in each place in turn.  Open it and set "path", or return -1. */

@@ -31,11 +31,11 @@ enum
 
 enum
 {
-	MODE_LEVEL_IS_OFF,
-	MODE_LOG_COMMANDS,
-	MODE_DRY_RUN,
-	MODE_WORKER_PID,
-	MODE_COLUMNS
+	SETTINGS_LEVEL_IS_OFF,
+	SETTINGS_LOG_COMMANDS,
+	SETTINGS_DRY_RUN,
+	SETTINGS_WORKER_PID,
+	SETTINGS_COLUMNS
 };
 
 SQL_FUNCTION(remote_wal_get_status);
@@ -44,18 +44,18 @@ SQL_FUNCTION(remote_wal_get_mode);
 Datum
 remote_wal_get_status(PG_FUNCTION_ARGS)
 {
-	/* Asked first: the horizon is good only if recovery had ended before it. */
+	/* Asked first: the status is good only if recovery had ended before it. */
 	bool in_recovery = RecoveryInProgress();
-	WritersStatus horizon = writers_status();
+	WritersStatus status = writers_status();
 	Datum values[COLUMNS];
 	bool nulls[COLUMNS] = {[COL_LAST_SIDECAR_LSN] = in_recovery};
 	TupleDesc tupdesc = result_columns(fcinfo, COLUMNS, COLUMNS);
 
 	values[COL_RMGR_ID] = Int32GetDatum(REMOTE_WAL_RMGR_ID);
 	/* This is all that 0.1.0's view goes by, and other databases may log commands. */
-	values[COL_LEVEL_IS_OFF] = BoolGetDatum(!wal_settings_write_records(horizon.mode));
-	values[COL_CAPTURING] = Int32GetDatum(horizon.capturing);
-	values[COL_LAST_SIDECAR_LSN] = LSNGetDatum(horizon.lsn);
+	values[COL_LEVEL_IS_OFF] = BoolGetDatum(!wal_settings_write_records(status.settings));
+	values[COL_CAPTURING] = Int32GetDatum(status.writers);
+	values[COL_LAST_SIDECAR_LSN] = LSNGetDatum(status.lsn);
 
 	PG_RETURN_DATUM(HeapTupleGetDatum(heap_form_tuple(tupdesc, values, nulls)));
 }
@@ -63,16 +63,16 @@ remote_wal_get_status(PG_FUNCTION_ARGS)
 Datum
 remote_wal_get_mode(PG_FUNCTION_ARGS)
 {
-	TupleDesc tupdesc = result_columns(fcinfo, MODE_COLUMNS, MODE_COLUMNS);
-	WalSettings mode = writers_settings();
+	TupleDesc tupdesc = result_columns(fcinfo, SETTINGS_COLUMNS, SETTINGS_COLUMNS);
+	WalSettings settings = writers_settings();
 	int worker_pid = worker_latch_pid();
-	Datum values[MODE_COLUMNS] = {
-		[MODE_LEVEL_IS_OFF] = BoolGetDatum(mode.level == LEVEL_OFF),
-		[MODE_LOG_COMMANDS] = BoolGetDatum(mode.log_commands),
-		[MODE_DRY_RUN] = BoolGetDatum(mode.dry_run),
-		[MODE_WORKER_PID] = Int32GetDatum(worker_pid),
+	Datum values[SETTINGS_COLUMNS] = {
+		[SETTINGS_LEVEL_IS_OFF] = BoolGetDatum(settings.level == LEVEL_OFF),
+		[SETTINGS_LOG_COMMANDS] = BoolGetDatum(settings.log_commands),
+		[SETTINGS_DRY_RUN] = BoolGetDatum(settings.dry_run),
+		[SETTINGS_WORKER_PID] = Int32GetDatum(worker_pid),
 	};
-	bool nulls[MODE_COLUMNS] = {[MODE_WORKER_PID] = worker_pid == 0};
+	bool nulls[SETTINGS_COLUMNS] = {[SETTINGS_WORKER_PID] = worker_pid == 0};
 
 	PG_RETURN_DATUM(HeapTupleGetDatum(heap_form_tuple(tupdesc, values, nulls)));
 }

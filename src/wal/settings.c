@@ -37,17 +37,20 @@ static bool dry_run_setting;
 /* The three together.  An assign hook runs before its variable is set. */
 static WalSettings settings;
 
-static const char *capture_refusal;
+static const char *heap_hooks_refusal;
 
-TransactionLevel transaction_level;
+/* What this transaction writes.  The other two are valid only while is_frozen is set. */
+static bool is_frozen;
+static WalSettings frozen_settings;
+static bool allows_many_pages;
 
 SQL_FUNCTION(remote_wal_check_platform);
 
-static pg_noinline void
+static void
 refuse_commands(ExtensionVersion version)
 {
-	transaction_level.mode.log_commands = false;
-	if (!wal_settings_write_records(transaction_level.mode))
+	frozen_settings.log_commands = false;
+	if (!wal_settings_write_records(frozen_settings))
 		writers_leave();
 
 	if (version == EXTENSION_0_1_0 && once_per_database())
@@ -59,50 +62,76 @@ refuse_commands(ExtensionVersion version)
 				 errhint("When every standby has the new library, run ALTER EXTENSION remote_wal UPDATE there.")));
 }
 
-void
-wal_settings_freeze(void)
+static void
+freeze_settings(void)
 {
 	/* With everything off, a write does not read or lock pg_extension. */
 	ExtensionVersion version =
 		wal_settings_write_records(writers_settings()) ? extension_version() : EXTENSION_ABSENT;
 
-	transaction_level.mode =
-		version != EXTENSION_ABSENT ? writers_join() : (WalSettings){.word = 0};
-	transaction_level.many_pages = version >= EXTENSION_0_2_0;
-	transaction_level.is_fixed = true;
-	if (unlikely(transaction_level.mode.log_commands) && version < EXTENSION_0_2_0)
+	frozen_settings = version != EXTENSION_ABSENT ? writers_join() : (WalSettings){.word = 0};
+	allows_many_pages = version >= EXTENSION_0_2_0;
+	is_frozen = true;
+	if (frozen_settings.log_commands && version < EXTENSION_0_2_0)
 		refuse_commands(version);
+}
+
+const WalSettings *
+transaction_wal_settings(void)
+{
+	if (!is_frozen)
+		freeze_settings();
+	return &frozen_settings;
+}
+
+bool
+wal_settings_are_frozen(void)
+{
+	return is_frozen;
+}
+
+SidecarLevel
+transaction_sidecar_level(void)
+{
+	return transaction_wal_settings()->level;
+}
+
+bool
+transaction_allows_many_pages(void)
+{
+	Assert(is_frozen);
+	return allows_many_pages;
 }
 
 void
 wal_settings_end_transaction(void)
 {
-	if (transaction_level.is_fixed && wal_settings_write_records(transaction_level.mode))
+	if (is_frozen && wal_settings_write_records(frozen_settings))
 		writers_leave();
-	transaction_level.is_fixed = false;
+	is_frozen = false;
 }
 
 static bool
-check_capture(bool wanted)
+check_heap_hooks(bool wanted)
 {
-	if (!wanted || capture_refusal == NULL)
+	if (!wanted || heap_hooks_refusal == NULL)
 		return true;
 
 	GUC_check_errcode(ERRCODE_FEATURE_NOT_SUPPORTED);
-	GUC_check_errdetail(REFUSAL_DETAIL, capture_refusal);
+	GUC_check_errdetail(REFUSAL_DETAIL, heap_hooks_refusal);
 	return false;
 }
 
 static bool
 check_level(int *newval, void **extra, GucSource source)
 {
-	return check_capture(*newval != LEVEL_OFF);
+	return check_heap_hooks(*newval != LEVEL_OFF);
 }
 
 static bool
 check_log_commands(bool *newval, void **extra, GucSource source)
 {
-	return check_capture(*newval);
+	return check_heap_hooks(*newval);
 }
 
 static void
@@ -129,11 +158,11 @@ assign_dry_run(bool newval, void *extra)
 static void
 warn_if_refused(void)
 {
-	if (capture_refusal)
+	if (heap_hooks_refusal)
 		ereport(WARNING,
 				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				 errmsg("remote_wal cannot write sidecars on this platform"),
-				 errdetail(REFUSAL_DETAIL, capture_refusal),
+				 errdetail(REFUSAL_DETAIL, heap_hooks_refusal),
 				 errhint("\"remote_wal.level\" stays \"off\". Sequences and replay are not affected.")));
 }
 
@@ -149,7 +178,7 @@ remote_wal_check_platform(PG_FUNCTION_ARGS)
 void
 wal_settings_init(const char *refusal)
 {
-	capture_refusal = refusal ? MemoryContextStrdup(TopMemoryContext, refusal) : NULL;
+	heap_hooks_refusal = refusal ? MemoryContextStrdup(TopMemoryContext, refusal) : NULL;
 	warn_if_refused();
 
 	level_setting = refusal ? LEVEL_OFF : LEVEL_REMOTE;

@@ -44,7 +44,7 @@ sidecar_op_name(SidecarOp op)
 	return names[op];
 }
 
-static inline bool
+static bool
 fits_short(const SidecarRun *run, int cid_bits)
 {
 	return run->count == 1 && run->subxact == 0 && !run->combo && FITS(run->offset, OFFSET_BITS) &&

@@ -6,11 +6,11 @@
  * An operator removes the library on the strength of this, so "nobody is
  * capturing, and nobody will" has to be exact.  A backend's own copy of
  * the settings is not enough: a procedure that runs for hours starts one
- * transaction after another and never reloads.  The mode in force is therefore
+ * transaction after another and never reloads.  The settings in force is therefore
  * the postmaster's, kept in shared memory.
  *
- * There are no locks.  A writer raises its flag and then reads the mode; a
- * reader reads the mode and then the flags.  Either the reader sees the flag,
+ * There are no locks.  A writer raises its flag and then reads the settings; a
+ * reader reads the settings and then the flags.  Either the reader sees the flag,
  * or the writer sees that capturing is off.
  *
  *-------------------------------------------------------------------------
@@ -31,14 +31,14 @@ typedef union BackendWriter
 	struct
 	{
 		pg_atomic_uint64 lsn;
-		pg_atomic_uint32 capturing;
+		pg_atomic_uint32 is_writer;
 	} own;
 	char pad[PG_CACHE_LINE_SIZE];
 } BackendWriter;
 
 typedef struct SharedWriters
 {
-	pg_atomic_uint32 mode;
+	pg_atomic_uint32 settings;
 	XLogRecPtr start_checkpoint; /* the last checkpoint before this start */
 	char pad[PG_CACHE_LINE_SIZE];
 	BackendWriter backends[FLEXIBLE_ARRAY_MEMBER];
@@ -52,7 +52,7 @@ static void
 publish_settings(void *arg)
 {
 	publication_is_due = false;
-	pg_atomic_write_u32(&shared->mode, configured.word);
+	pg_atomic_write_u32(&shared->settings, configured.word);
 }
 
 /*
@@ -62,11 +62,11 @@ publish_settings(void *arg)
  * between.  The only sign of the reload's end is that its memory context goes.
  */
 void
-writers_publish_settings(WalSettings mode)
+writers_publish_settings(WalSettings settings)
 {
 	static MemoryContextCallback after_reload = {.func = publish_settings};
 
-	configured = mode;
+	configured = settings;
 	if (shared && !IsUnderPostmaster && !publication_is_due)
 	{
 		MemoryContextRegisterResetCallback(CurrentMemoryContext, &after_reload);
@@ -77,30 +77,30 @@ writers_publish_settings(WalSettings mode)
 WalSettings
 writers_settings(void)
 {
-	return (WalSettings){.word = pg_atomic_read_u32(&shared->mode)};
+	return (WalSettings){.word = pg_atomic_read_u32(&shared->settings)};
 }
 
-/* Returns the mode in force.  If that captures, call writers_leave(). */
+/* Returns the settings in force.  If that captures, call writers_leave(). */
 WalSettings
 writers_join(void)
 {
-	WalSettings mode = writers_settings();
+	WalSettings settings = writers_settings();
 
-	if (!wal_settings_write_records(mode))
-		return mode;
+	if (!wal_settings_write_records(settings))
+		return settings;
 
-	pg_atomic_write_u32(&shared->backends[MyProcNumber].own.capturing, 1);
+	pg_atomic_write_u32(&shared->backends[MyProcNumber].own.is_writer, 1);
 	pg_memory_barrier();
-	mode = writers_settings();
-	if (!wal_settings_write_records(mode))
+	settings = writers_settings();
+	if (!wal_settings_write_records(settings))
 		writers_leave();
-	return mode;
+	return settings;
 }
 
 void
 writers_note_record(XLogRecPtr lsn)
 {
-	Assert(pg_atomic_read_u32(&shared->backends[MyProcNumber].own.capturing) == 1);
+	Assert(pg_atomic_read_u32(&shared->backends[MyProcNumber].own.is_writer) == 1);
 	pg_atomic_write_u64(&shared->backends[MyProcNumber].own.lsn, lsn);
 }
 
@@ -109,29 +109,29 @@ writers_leave(void)
 {
 	/* Whoever sees the flag down must see the last LSN. */
 	pg_write_barrier();
-	pg_atomic_write_u32(&shared->backends[MyProcNumber].own.capturing, 0);
+	pg_atomic_write_u32(&shared->backends[MyProcNumber].own.is_writer, 0);
 }
 
 WritersStatus
 writers_status(void)
 {
-	WritersStatus horizon = {.mode = writers_settings()};
+	WritersStatus status = {.settings = writers_settings()};
 
 	/* Any WAL from before this start may hold sidecars. */
-	horizon.lsn = GetXLogReplayRecPtr(NULL);
-	horizon.lsn = Max(horizon.lsn, shared->start_checkpoint);
+	status.lsn = GetXLogReplayRecPtr(NULL);
+	status.lsn = Max(status.lsn, shared->start_checkpoint);
 
 	pg_memory_barrier();
 	for (int i = 0; i < MaxBackends; i++)
 	{
 		XLogRecPtr lsn;
 
-		horizon.capturing += (int) pg_atomic_read_u32(&shared->backends[i].own.capturing);
+		status.writers += (int) pg_atomic_read_u32(&shared->backends[i].own.is_writer);
 		pg_read_barrier();
 		lsn = pg_atomic_read_u64(&shared->backends[i].own.lsn);
-		horizon.lsn = Max(horizon.lsn, lsn);
+		status.lsn = Max(status.lsn, lsn);
 	}
-	return horizon;
+	return status;
 }
 
 static Size
@@ -155,11 +155,11 @@ writers_attach(void *memory, bool found)
 	shared->start_checkpoint = control->checkPoint;
 	pfree(control);
 
-	pg_atomic_init_u32(&shared->mode, configured.word);
+	pg_atomic_init_u32(&shared->settings, configured.word);
 	for (int i = 0; i < MaxBackends; i++)
 	{
 		pg_atomic_init_u64(&shared->backends[i].own.lsn, InvalidXLogRecPtr);
-		pg_atomic_init_u32(&shared->backends[i].own.capturing, 0);
+		pg_atomic_init_u32(&shared->backends[i].own.is_writer, 0);
 	}
 }
 

@@ -31,13 +31,13 @@ typedef union WalSettings
 
 typedef struct WritersStatus
 {
-	WalSettings mode;
-	int capturing;	/* transactions that may write more records */
+	WalSettings settings;
+	int writers;	/* transactions that may write more records */
 	XLogRecPtr lsn; /* no record of ours ends after this */
 } WritersStatus;
 
 extern void writers_init(void);
-extern void writers_publish_settings(WalSettings mode);
+extern void writers_publish_settings(WalSettings settings);
 extern WalSettings writers_settings(void);
 extern WalSettings writers_join(void);
 extern void writers_note_record(XLogRecPtr lsn);
@@ -45,9 +45,9 @@ extern void writers_leave(void);
 extern WritersStatus writers_status(void);
 
 static inline bool
-wal_settings_write_records(WalSettings mode)
+wal_settings_write_records(WalSettings settings)
 {
-	return mode.level != LEVEL_OFF || mode.log_commands;
+	return settings.level != LEVEL_OFF || settings.log_commands;
 }
 
 #endif
