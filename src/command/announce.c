@@ -7,6 +7,8 @@
  * same XID.  A trigger's changes come between those of its statement, so a command
  * can be announced many times.
  *
+ * The state here is private to the backend, and no lock is held while a record is written.
+ *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
@@ -29,18 +31,22 @@
 
 #include QUERY_ID_HEADER
 
-/* The last record of this transaction */
+/* What this transaction's last command record said */
 typedef struct Announced
 {
 	TransactionId xid; /* invalid if the next change needs a record in any case */
 	CommandId command_id;
 	uint32 statement;
-	bool applied; /* for changes that an apply worker makes itself */
+	bool applied; /* was it for changes that an apply worker makes itself? */
 	Attribution attribution;
 } Announced;
 
 static Announced last;
 
+/*
+ * Insert a command record, or only count it in a dry run.  The record carries the
+ * replication origin, so that decoding can filter it like the changes that follow.
+ */
 static void
 insert_record(const CommandRecord *command)
 {
@@ -66,6 +72,11 @@ insert_record(const CommandRecord *command)
 	stats_add(STATS_COMMAND_BYTES, MAXALIGN64(pgWalUsage.wal_bytes - wal_bytes_before));
 }
 
+/*
+ * Write a command record for command "cid" of the running statement, and remember it.
+ * This assigns an XID if there is none yet, because the record must carry the same XID as
+ * the changes.
+ */
 static void
 announce(CommandId cid)
 {
@@ -94,6 +105,7 @@ announce(CommandId cid)
 	};
 }
 
+/* Does the last command record still describe a change that command "cid" makes now? */
 static bool
 is_announced(CommandId cid)
 {
@@ -102,16 +114,27 @@ is_announced(CommandId cid)
 	if (!TransactionIdIsValid(last.xid) || last.xid != GetCurrentTransactionIdIfAny())
 		return false;
 
-	/* An apply worker makes each row a command, which says nothing of the publisher's. */
+	/*
+	 * An apply worker gives each row a command id of its own, which says nothing about the
+	 * publisher's commands.  One record therefore serves until a trigger runs a statement.
+	 */
 	if (last.applied)
 		return !in_statement();
 
-	/* Two statements can share a command id: a SQL function's last leaves it to the next. */
+	/*
+	 * The command id alone is not enough: the last statement of a SQL function can share
+	 * its id with the statement that runs next.
+	 */
 	now = statement_stack_attribution();
 	return last.command_id == cid && same_outermost_statement(&last.attribution, &now) &&
 		   last.attribution.depth == now.depth && last.attribution.query_id == now.query_id;
 }
 
+/*
+ * Announce the command that is about to change "rel", if commands are logged and this one
+ * needs a record.  Call this before the heap, which may log TOAST rows and row locks ahead
+ * of the change itself.
+ */
 void
 command_before_change(Relation rel, CommandId cid)
 {
@@ -119,14 +142,24 @@ command_before_change(Relation rel, CommandId cid)
 		announce(cid);
 }
 
-/* A partitioned table's TRUNCATE is logged even if its partitions are not. */
+/*
+ * Will the server log a TRUNCATE that reaches this relation?  An unlogged partition
+ * counts, because a partitioned table's TRUNCATE is logged even if its partitions are not.
+ */
 static bool
 truncate_is_logged(Relation rel)
 {
 	return is_logged_table(rel) || (rel->rd_rel->relispartition && !RelationUsesLocalBuffers(rel));
 }
 
-/* The relation is about to be emptied or to get a new file, which other statements do too. */
+/*
+ * Announce a TRUNCATE, once, when it reaches the storage of its first logged table.  By
+ * then its BEFORE triggers have announced their own changes.
+ *
+ * The heap hooks call this whenever a relation is about to be emptied or to get a new
+ * file.  Other statements do that too, and are not announced here.  An apply worker
+ * truncates outside any statement.
+ */
 void
 command_before_truncate(Relation rel)
 {
@@ -141,11 +174,18 @@ command_before_truncate(Relation rel)
 		announce(GetCurrentCommandId(false));
 		statement_stack_note_truncate_announced();
 
-		/* It need not use up its command id. */
+		/*
+		 * TRUNCATE may not advance the command counter, so the next change can have the
+		 * same command id.  Forget this record, to force a new one.
+		 */
 		last.xid = InvalidTransactionId;
 	}
 }
 
+/*
+ * Is log_commands on for this transaction, or in force if the transaction has not written
+ * yet?  This does not freeze the settings, since the caller's statement may write nothing.
+ */
 static bool
 commands_are_logged(void)
 {
@@ -155,10 +195,12 @@ commands_are_logged(void)
 }
 
 /*
- * Return the id that parse analysis gave this utility statement, or 0 if none is needed.
+ * Return the id that parse analysis gave a utility statement.  The result may be 0 if no
+ * command record will need it.
  *
- * The caller's memory can last through many calls, as that of a SQL function does, so
- * the id is computed in a context of its own.
+ * pg_stat_statements wipes a utility statement's id, also in a cached plan, so we may have
+ * to compute the id again.  The caller's memory can last through many calls, as that of a
+ * SQL function does, so we compute it in a context of its own.
  */
 uint64
 command_utility_query_id(const PlannedStmt *statement, const char *source_text)
@@ -190,6 +232,7 @@ command_utility_query_id(const PlannedStmt *statement, const char *source_text)
 	return query_id;
 }
 
+/* Forget the last record, so that the next transaction counts its statements from 1. */
 void
 command_end_transaction(void)
 {

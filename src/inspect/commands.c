@@ -3,6 +3,9 @@
  * commands.c
  *	  remote_wal.commands(): a row for each command record.
  *
+ * Rows come in WAL order, and are made one at a time as result_stream() asks for them.
+ * This file takes no lock.
+ *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
@@ -31,13 +34,14 @@ enum
 
 SQL_FUNCTION(remote_wal_commands);
 
+/* Begin a call.  Its only state is the reader. */
 static void *
 begin_commands(FunctionCallInfo fcinfo)
 {
 	return reader_begin_call(fcinfo);
 }
 
-/* Make a row of the next command record. */
+/* Make a row of the next command record.  Return false at the end of the range. */
 static bool
 next_command(void *reader, Datum *values, bool *nulls)
 {
@@ -65,6 +69,7 @@ next_command(void *reader, Datum *values, bool *nulls)
 	return true;
 }
 
+/* SQL function: list the command records between two LSNs. */
 Datum
 remote_wal_commands(PG_FUNCTION_ARGS)
 {

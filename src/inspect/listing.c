@@ -3,6 +3,9 @@
  * listing.c
  *	  What the functions that list records have in common.
  *
+ * The readers name a file's relation, and report a malformed record, in one way.  They
+ * take no lock on that relation.
+ *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
@@ -13,7 +16,10 @@
 
 #include RELFILENUMBER_MAP_HEADER
 
-/* The relation that has this file now, if this database can tell */
+/*
+ * Return the relation that has this file now.  Return InvalidOid if none has, or if the
+ * file belongs to another database, whose catalogs we cannot read.
+ */
 Oid
 listing_relation(const RelFileLocator *locator)
 {
@@ -22,7 +28,10 @@ listing_relation(const RelFileLocator *locator)
 	return RelidByRelfilenumber(LocatorTablespace(*locator), LocatorNumber(*locator));
 }
 
-/* "error" is a decoder's verdict on one of our records. */
+/*
+ * Raise an error if a decoder found one of our records malformed.  "error" is the
+ * decoder's reason, or NULL if the record is sound.
+ */
 void
 listing_check(const XLogReaderState *record, const char *error)
 {

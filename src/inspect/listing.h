@@ -14,6 +14,7 @@
 extern Oid listing_relation(const RelFileLocator *locator);
 extern void listing_check(const XLogReaderState *record, const char *error);
 
+/* Is this a sidecar? The record may belong to any resource manager. */
 static inline bool
 is_sidecar_record(const XLogReaderState *record)
 {

@@ -3,8 +3,11 @@
  * overhead.c
  *	  remote_wal.overhead(): what a range of WAL takes in four formats.
  *
- * Two are measured: the range as written, and the range less our records.  The
- * other two are models that add four bytes to some of the latter's records.
+ * Two formats are measured: "remote_wal" is the range as written, and "stock" is the range
+ * without our records.  The other two are models that add four bytes to stock records:
+ * "inline_cid" to each record whose replay sets t_cid, and "xid64" to every record.
+ *
+ * All four totals come from one pass over the range.  This file takes no lock.
  *
  *-------------------------------------------------------------------------
  */
@@ -47,9 +50,9 @@ enum
 typedef struct Totals
 {
 	int64 records;
-	int64 without_images;
-	int64 combined;
-	int64 aligned;
+	int64 without_images; /* bytes, not counting page images */
+	int64 combined;		  /* bytes, with page images */
+	int64 aligned;		  /* bytes, with page images and alignment */
 } Totals;
 
 static const char *const format_names[FORMATS] = {
@@ -74,6 +77,7 @@ would_carry_cid(XLogReaderState *record)
 			op == XLOG_HEAP_HOT_UPDATE || op == XLOG_HEAP_LOCK);
 }
 
+/* Count a record that has "length" bytes of its own and "images" bytes of page images. */
 static void
 add(Totals *totals, uint32 length, uint32 images)
 {
@@ -83,6 +87,7 @@ add(Totals *totals, uint32 length, uint32 images)
 	totals->aligned += MAXALIGN(length + images);
 }
 
+/* Add a record to the totals of each format that would have it. */
 static void
 count_record(XLogReaderState *record, Totals *totals)
 {
@@ -99,6 +104,10 @@ count_record(XLogReaderState *record, Totals *totals)
 	add(&totals[FORMAT_XID64], length + MODEL_BYTES, images);
 }
 
+/*
+ * Divide, and return a numeric with DECIMALS places.  The result is null if the divisor is
+ * 0.
+ */
 static Datum
 quotient(int64 dividend, int64 divisor, bool *isnull)
 {
@@ -113,6 +122,7 @@ quotient(int64 dividend, int64 divisor, bool *isnull)
 							   Int32GetDatum(DECIMALS));
 }
 
+/* SQL function: return one row for each format, for the WAL between two LSNs. */
 Datum
 remote_wal_overhead(PG_FUNCTION_ARGS)
 {

@@ -22,6 +22,10 @@
 
 SQL_FUNCTION(remote_wal_reader_support);
 
+/*
+ * The readers' planner support function.  It raises an error with a hint if the user may
+ * not run the reader, and never changes the plan.  The executor's own check still applies.
+ */
 Datum
 remote_wal_reader_support(PG_FUNCTION_ARGS)
 {

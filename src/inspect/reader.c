@@ -30,7 +30,7 @@
 #include "inspect/segment.h"
 #include "sidecar/batch.h"
 
-/* Divides every segment size. */
+/* How much WAL we read at once.  It divides every segment size, so a chunk is in one file. */
 #define CHUNK_SIZE ((Size) 128 * 1024)
 
 #define DEFAULT_START_DETAIL "The start defaults to the last checkpoint's redo point."
@@ -42,13 +42,13 @@ struct Reader
 
 	XLogRecPtr start;
 	XLogRecPtr end;
-	XLogRecPtr readable;  /* how much of the end's page holds WAL */
+	XLogRecPtr readable;  /* where reading must stop, in the page of "end" */
 	XLogRecPtr available; /* where this server's WAL ended when we began */
 	TimeLineID tli;		  /* the timeline of "available" */
 	TimeLineID file_tli;  /* the timeline whose file holds "available" */
-	List *history;
-	bool reached_end;
-	SegmentFile file; /* the last file opened */
+	List *history;		  /* the timelines that lead to "tli" */
+	bool reached_end;	  /* has read_page() refused a page beyond the range? */
+	SegmentFile file;	  /* the last file opened */
 
 	/* The WAL from chunk_start to chunk_end */
 	char *chunk;
@@ -56,13 +56,16 @@ struct Reader
 	XLogRecPtr chunk_end;
 };
 
-/* Where the last inserted record ends */
+/* Return the LSN at which the last inserted record ends. */
 static XLogRecPtr
 inserted_upto(void)
 {
 	XLogRecPtr next = GetXLogInsertRecPtr();
 
-	/* The next may start behind a page header, which cannot be flushed yet. */
+	/*
+	 * If the next record will be the first on its page, its address is after the page's
+	 * header.  That header cannot be flushed yet, so step back over it.
+	 */
 	if (XLogSegmentOffset(next, wal_segment_size) == SizeOfXLogLongPHD)
 		return next - SizeOfXLogLongPHD;
 	if (next % XLOG_BLCKSZ == SizeOfXLogShortPHD)
@@ -89,7 +92,7 @@ timeline_of_replayed_file(XLogRecPtr replayed, TimeLineID tli)
 
 	for (TimeLineID later = findNewestTimeLine(tli); later > tli && file_tli == tli; later--)
 	{
-		List *history;
+		List *history; /* the timelines that lead to "tli" */
 
 		if (!segment_is_in_pg_wal(segno, later))
 			continue;
@@ -107,7 +110,11 @@ timeline_of_replayed_file(XLogRecPtr replayed, TimeLineID tli)
 	return file_tli;
 }
 
-/* Cut the range's end back to the WAL there is, and get that into the files. */
+/*
+ * Cut the range's end back to the WAL that exists, and note the timelines that lead there.
+ * A standby goes by what it has replayed.  A primary flushes its WAL if the range needs
+ * it, because we read only from files.
+ */
 static void
 fix_end(Reader *reader)
 {
@@ -121,7 +128,10 @@ fix_end(Reader *reader)
 	}
 	else
 	{
-		/* Our caller may be a function that has just written. */
+		/*
+		 * Our caller may be a function that has just changed rows.  Write their sidecars
+		 * now.
+		 */
 		batch_flush();
 		available = GetFlushRecPtr(&reader->tli);
 		if (reader->end > available)
@@ -135,7 +145,11 @@ fix_end(Reader *reader)
 	reader->end = Min(reader->end, available);
 	reader->history = readTimeLineHistory(reader->tli);
 
-	/* The WAL reader looks at the header of a page's first record without asking for it. */
+	/*
+	 * The server's WAL reader looks at the header of a page's first record without asking
+	 * for it.  So we provide the whole of the last page, as far as it holds WAL of this
+	 * timeline.
+	 */
 	reader->readable = Min(TYPEALIGN64(XLOG_BLCKSZ, reader->end), available);
 	switch_point = tliSwitchPoint(tliOfPointInHistory(Max(reader->end, 1) - 1, reader->history),
 								  reader->history, NULL);
@@ -167,6 +181,7 @@ open_segment(XLogReaderState *state, XLogSegNo segno, TimeLineID *tli)
 	state->seg.ws_file = segment_open(&request, &reader->file);
 }
 
+/* The WAL reader's callback to close a segment. */
 static void
 close_segment(XLogReaderState *state)
 {
@@ -198,6 +213,11 @@ read_chunk(XLogReaderState *state, Reader *reader, XLogRecPtr start)
 	reader->chunk_end = end;
 }
 
+/*
+ * The WAL reader's callback to read a page.  Return the number of valid bytes, or -1 if
+ * the page is beyond the range.  In that case reached_end is set, which tells the end of
+ * the range from damaged WAL.
+ */
 static int
 read_page(XLogReaderState *state, XLogRecPtr page, int needed, XLogRecPtr record, char *buffer)
 {
@@ -206,7 +226,10 @@ read_page(XLogReaderState *state, XLogRecPtr page, int needed, XLogRecPtr record
 		XLogSegmentOffset(page, wal_segment_size) == 0 ? SizeOfXLogLongPHD : SizeOfXLogShortPHD;
 	int length;
 
-	/* A page of which we may read only the header holds nothing for us. */
+	/*
+	 * Stop at a page if the range holds no more than its header, or if too little is
+	 * readable.
+	 */
 	if (page + header >= reader->end || page + needed > reader->readable)
 	{
 		reader->reached_end = true;
@@ -221,6 +244,7 @@ read_page(XLogReaderState *state, XLogRecPtr page, int needed, XLogRecPtr record
 	return length;
 }
 
+/* Raise the error for damaged WAL.  "why" is the WAL reader's message, and may be NULL. */
 static void
 report_unreadable(const Reader *reader, XLogRecPtr lsn, const char *why)
 {
@@ -230,7 +254,10 @@ report_unreadable(const Reader *reader, XLogRecPtr lsn, const char *why)
 					why && why[0] ? errdetail_internal("%s", why) : 0));
 }
 
-/* Position the reader at or before the first record from "start" on, if any. */
+/*
+ * Move the WAL reader to the first record from "start" on, or to an earlier record, which
+ * reader_next() skips.  Return false if the range has no record.
+ */
 static bool
 find_record(XLogReaderState *state, XLogRecPtr start)
 {
@@ -291,7 +318,10 @@ reader_begin(XLogRecPtr start, XLogRecPtr end)
 	return reader;
 }
 
-/* Begin to read the range that a SQL function's first two arguments give. */
+/*
+ * Begin to read the range that a SQL function's first two arguments give.  A null start
+ * means the last checkpoint's redo point, and a null end means now.
+ */
 Reader *
 reader_begin_call(FunctionCallInfo fcinfo)
 {

@@ -6,6 +6,8 @@
  * The two sides count tuples alike, so that at level remote a difference shows changes
  * that got no sidecar.
  *
+ * The counts are private to one call, and no relation is locked.
+ *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
@@ -41,7 +43,7 @@ typedef struct Counts
 typedef struct FileCounts
 {
 	RelFileLocator locator;
-	char status;
+	char status; /* used by simplehash */
 	Counts heap;
 	Counts sidecar;
 } FileCounts;
@@ -60,7 +62,10 @@ typedef struct FileCounts
 
 SQL_FUNCTION(remote_wal_relation_overhead);
 
-/* Valid until the next call */
+/*
+ * Return the counts of a block's file, which start at zero.  The pointer is valid only
+ * until the next call, since the hash table moves its entries.
+ */
 static FileCounts *
 counts_of(files_hash *files, const DecodedBkpBlock *block)
 {
@@ -72,7 +77,11 @@ counts_of(files_hash *files, const DecodedBkpBlock *block)
 	return file;
 }
 
-/* A speculative insertion counts when it is confirmed, and not at all if it is taken back. */
+/*
+ * Return how many tuples a Heap or Heap2 record changes, counted as sidecars count them.
+ * An update changes two.  A speculative insertion counts when it is confirmed, and not at
+ * all if it is taken back.
+ */
 static int
 tuples_changed(XLogReaderState *record)
 {
@@ -98,13 +107,18 @@ tuples_changed(XLogReaderState *record)
 	}
 }
 
+/* Return the bytes of a record that belong to one block alone: its data and its image. */
 static uint32
 own_bytes(const DecodedBkpBlock *block)
 {
 	return block->data_len + (block->has_image ? block->bimg_len : 0);
 }
 
-/* Each block is charged its own data and image, and an equal share of the rest. */
+/*
+ * Add a sidecar to the counts of the files that it names.  Each block is charged its own
+ * data and image, and an equal share of the rest of the record.  Locked tuples are not
+ * counted, as they are not on the heap's side either.
+ */
 static void
 count_sidecar(files_hash *files, XLogReaderState *record)
 {
@@ -136,6 +150,7 @@ count_sidecar(files_hash *files, XLogReaderState *record)
 	}
 }
 
+/* Count a heap record or a sidecar, and ignore any other record. */
 static void
 count_record(XLogReaderState *record, files_hash *files)
 {
@@ -152,6 +167,7 @@ count_record(XLogReaderState *record, files_hash *files)
 		count_sidecar(files, record);
 }
 
+/* Add one file's row to the result. */
 static void
 list_file(const ReturnSetInfo *result, const FileCounts *file)
 {
@@ -171,6 +187,7 @@ list_file(const ReturnSetInfo *result, const FileCounts *file)
 	tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
 }
 
+/* SQL function: return a row for each file that has heap records or sidecars in a range. */
 Datum
 remote_wal_relation_overhead(PG_FUNCTION_ARGS)
 {

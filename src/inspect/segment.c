@@ -3,8 +3,11 @@
  * segment.c
  *	  Finding the file that holds a WAL segment.
  *
- * It is in pg_wal or in remote_wal.archive_directory.  People put files into both, so
- * each one is checked before it is read.
+ * The file is in pg_wal or in remote_wal.archive_directory.  People put files into both,
+ * so each file is checked before it is read.
+ *
+ * We take no lock that holds WAL back, so a checkpoint can remove or recycle a file at any
+ * time.  Callers ask segment_was_recycled() after each read.
  *
  *-------------------------------------------------------------------------
  */
@@ -34,10 +37,11 @@
 
 static char *archive_directory;
 
+/* What a folder has, when it lacks a segment's file under the expected name */
 typedef struct Listing
 {
 	XLogSegNo first_after;	  /* the next segment that the folder has, or 0 */
-	char stand_in[MAXPGPATH]; /* or empty */
+	char stand_in[MAXPGPATH]; /* another file with the wanted WAL, or empty */
 	char suffixed[MAXPGPATH]; /* a file that would do but for its suffix, or empty */
 	char other[MAXPGPATH];	  /* the name of an entry that is no segment, or empty */
 	bool has_segments;		  /* is any file named as the server names segments? */
@@ -45,6 +49,9 @@ typedef struct Listing
 } Listing;
 
 /*
+ * Search a folder for a file that can stand in for the wanted segment, and collect what
+ * an error message needs if there is none.  "history" is NIL for pg_wal.
+ *
  * The segment in which a timeline ends need not exist under its own name.  A
  * promotion renames it to *.partial, and recovery from an archive fetches only
  * the next timeline's copy.  Both begin with the same WAL.
@@ -105,7 +112,10 @@ list_folder(const char *folder, XLogSegNo wanted, TimeLineID wanted_tli, List *h
 	return listing;
 }
 
-/* Raises an error. */
+/*
+ * Raise the error for a segment that is gone.  Without an archive, the error names the
+ * oldest LSN that can still be read.
+ */
 void
 segment_report_removed(XLogSegNo segno, TimeLineID tli)
 {
@@ -114,7 +124,10 @@ segment_report_removed(XLogSegNo segno, TimeLineID tli)
 	XLogRecPtr lsn = (XLogRecPtr) segno * wal_segment_size;
 	char name[MAXFNAMELEN];
 
-	/* A checkpoint may be in the middle of removing them. */
+	/*
+	 * A checkpoint may be removing old segments now, so do not name one that is about to
+	 * go.
+	 */
 	oldest = Max(oldest, Max(last_removed, segno) + 1);
 	XLogFileName(name, tli, segno, wal_segment_size);
 
@@ -219,7 +232,7 @@ check_file(int fd, const char *path, XLogSegNo segno)
 				 errdetail("It begins at %X/%X.", LSN_FORMAT_ARGS(header.std.xlp_pageaddr))));
 }
 
-/* -1 if there is no such file */
+/* Open a file for reading, or return -1 if it does not exist.  Other failures are errors. */
 static int
 open_if_exists(const char *path)
 {
@@ -273,8 +286,12 @@ segment_is_in_pg_wal(XLogSegNo segno, TimeLineID tli)
 }
 
 /*
- * A checkpoint can rename a file that we have open, after which it is overwritten.
- * Ask this after a read.  A file that was copied back counts as removed, but keeps its name.
+ * Was this open file removed or recycled?  A checkpoint can rename a file that we have
+ * open, after which the server overwrites it.  So call this after a read, and discard the
+ * data if it returns true.
+ *
+ * The server's last removed segment is not proof by itself, because someone may have
+ * copied an old segment back.  Such a file is sound as long as it still has its name.
  */
 bool
 segment_was_recycled(const SegmentFile *file, int fd)
@@ -326,6 +343,7 @@ segment_open(const SegmentRequest *request, SegmentFile *file)
 	return fd;
 }
 
+/* Define remote_wal.archive_directory. */
 void
 segment_init(void)
 {

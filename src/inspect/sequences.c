@@ -1,7 +1,10 @@
 /*-------------------------------------------------------------------------
  *
  * sequences.c
- *	  The function behind remote_wal.sequences.  It neither logs nor waits.
+ *	  The function behind remote_wal.sequences.
+ *
+ * Looking at a sequence writes no WAL and waits for no flush or standby.  We hold
+ * AccessShareLock on one sequence at a time, and only while we read it.
  *
  *-------------------------------------------------------------------------
  */
@@ -43,7 +46,11 @@ enum
 
 SQL_FUNCTION(remote_wal_get_sequence);
 
-/* With the privileges that pg_sequences asks for, or from 0.2.0 on those of pg_monitor */
+/*
+ * Is this a sequence that we may show?  It must not be temporary, and the user needs the
+ * privileges that pg_sequences asks for.  From the SQL of 0.2.0 on, which has more
+ * columns, those of pg_monitor will do too.
+ */
 static bool
 is_readable(Relation rel, TupleDesc columns)
 {
@@ -53,6 +60,7 @@ is_readable(Relation rel, TupleDesc columns)
 			(columns->natts > COLUMNS_0_1_0 && has_privs_of_role(GetUserId(), ROLE_PG_MONITOR)));
 }
 
+/* Fill in the columns that come from the sequence's label. */
 static void
 describe_label(Relation rel, Datum *values, bool *nulls)
 {
@@ -64,6 +72,10 @@ describe_label(Relation rel, Datum *values, bool *nulls)
 	nulls[COL_LOG_AHEAD_LIMIT] = label.log_ahead == NO_LOG_AHEAD_LIMIT;
 }
 
+/*
+ * Fill in the columns that come from the sequence's page.  Those that do not apply to an
+ * unlogged sequence, or to a standby, stay null.
+ */
 static void
 describe(Relation rel, Datum *values, bool *nulls)
 {
@@ -78,7 +90,10 @@ describe(Relation rel, Datum *values, bool *nulls)
 	if (!RelationIsPermanent(rel))
 		return;
 
-	/* Recovery replays the record, or else finds the page as it is. */
+	/*
+	 * Crash recovery replays the page's last record if it is after the redo point.
+	 * Otherwise recovery finds the page as it is now.
+	 */
 	GetOldestRestartPoint(&redo, &tli);
 	replayed = state.lsn > redo && !in_recovery;
 	values[COL_RESTART_VALUE] = Int64GetDatum(replayed ? state.logged_value : state.last_value);
@@ -97,6 +112,10 @@ describe(Relation rel, Datum *values, bool *nulls)
 	values[COL_REPLICATED] = BoolGetDatum(standbys_have_replica(state.lsn, &nulls[COL_REPLICATED]));
 }
 
+/*
+ * SQL function: return one sequence's row of the view.  Every column is null if the
+ * sequence is gone or the user may not see it.
+ */
 Datum
 remote_wal_get_sequence(PG_FUNCTION_ARGS)
 {
@@ -107,7 +126,7 @@ remote_wal_get_sequence(PG_FUNCTION_ARGS)
 
 	memset(nulls, true, sizeof(nulls));
 
-	/* It may have been dropped since the view's scan saw it. */
+	/* The sequence may have been dropped since the view's scan saw it. */
 	rel = try_relation_open(PG_GETARG_OID(0), AccessShareLock);
 	if (rel)
 	{

@@ -3,6 +3,10 @@
  * sidecars.c
  *	  remote_wal.sidecars(): a row for each tuple that a sidecar names.
  *
+ * Rows come in WAL order, and are made one at a time as result_stream() asks for them.  If
+ * the caller names a relation, we hold AccessShareLock on it and its partitions until the
+ * transaction ends.  Otherwise no relation is locked.
+ *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
@@ -70,7 +74,10 @@ typedef struct Listing
 
 SQL_FUNCTION(remote_wal_sidecars);
 
-/* The relation itself, or a partitioned table's partitions */
+/*
+ * Return the OID of a relation, and those of its partitions if it has any, and lock them
+ * all.  Raise an error for a kind of relation that cannot have sidecars.
+ */
 static List *
 tables_of(Oid relid)
 {
@@ -131,6 +138,7 @@ files_of(Oid relid)
 	return files;
 }
 
+/* Begin a call.  The relation is locked before the reader fixes the end of the range. */
 static void *
 begin_sidecars(FunctionCallInfo fcinfo)
 {
@@ -204,7 +212,7 @@ next_run(Listing *listing)
 	return true;
 }
 
-/* Make a row of the next tuple. */
+/* Make a row of the next tuple.  Return false at the end of the range. */
 static bool
 next_tuple(void *state, Datum *values, bool *nulls)
 {
@@ -237,6 +245,7 @@ next_tuple(void *state, Datum *values, bool *nulls)
 	return true;
 }
 
+/* SQL function: list the tuples that the sidecars between two LSNs name. */
 Datum
 remote_wal_sidecars(PG_FUNCTION_ARGS)
 {

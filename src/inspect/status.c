@@ -5,6 +5,9 @@
  *
  * The view adds what the server's own views know: checkpoints, slots and standbys.
  *
+ * The settings shown are those in force for the cluster, not this backend's.  writers.c
+ * explains how they and the writers are read without a lock.
+ *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
@@ -41,10 +44,14 @@ enum
 SQL_FUNCTION(remote_wal_get_status);
 SQL_FUNCTION(remote_wal_get_mode);
 
+/*
+ * SQL function: return what decides whether the library can be removed.  The last LSN is
+ * null on a standby, which cannot know what its primary will still send.
+ */
 Datum
 remote_wal_get_status(PG_FUNCTION_ARGS)
 {
-	/* Asked first: the status is good only if recovery had ended before it. */
+	/* Ask this first: the writers' LSN is valid only if recovery ended before we read it. */
 	bool in_recovery = RecoveryInProgress();
 	WritersStatus status = writers_status();
 	Datum values[COLUMNS];
@@ -52,7 +59,10 @@ remote_wal_get_status(PG_FUNCTION_ARGS)
 	TupleDesc tupdesc = result_columns(fcinfo, COLUMNS, COLUMNS);
 
 	values[COL_RMGR_ID] = Int32GetDatum(REMOTE_WAL_RMGR_ID);
-	/* This is all that 0.1.0's view goes by, and other databases may log commands. */
+	/*
+	 * Despite its name, this column is true only if log_commands is off too. 0.1.0's view
+	 * goes by this column alone, and other databases may log commands.
+	 */
 	values[COL_LEVEL_IS_OFF] = BoolGetDatum(!wal_settings_write_records(status.settings));
 	values[COL_CAPTURING] = Int32GetDatum(status.writers);
 	values[COL_LAST_SIDECAR_LSN] = LSNGetDatum(status.lsn);
@@ -60,6 +70,7 @@ remote_wal_get_status(PG_FUNCTION_ARGS)
 	PG_RETURN_DATUM(HeapTupleGetDatum(heap_form_tuple(tupdesc, values, nulls)));
 }
 
+/* SQL function: return the settings in force, and the worker's process id if it is running. */
 Datum
 remote_wal_get_mode(PG_FUNCTION_ARGS)
 {

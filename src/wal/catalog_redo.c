@@ -9,6 +9,10 @@
  * routines, remember those records, and stamp the tuple once its change has been
  * replayed.  Other backends' records can lie between the two.
  *
+ * Only the process that replays WAL runs this code, so the table of remembered ids needs
+ * no lock.  A tuple is stamped under its page's exclusive lock, and only if the page's LSN
+ * is that of the record just replayed.
+ *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
@@ -24,7 +28,7 @@
 #include "wal/catalog_redo.h"
 #include "wal/tuple_cid.h"
 
-/* A hash key, so it has no padding */
+/* One transaction's change to one tuple.  This is a hash key, so it must have no padding. */
 typedef struct TupleChange
 {
 	RelFileLocator locator;
@@ -33,18 +37,20 @@ typedef struct TupleChange
 	TransactionId xid;
 } TupleChange;
 
-typedef struct AnnouncedCid
+/* The command id that a tuple must have once the change has been replayed */
+typedef struct RememberedCid
 {
 	TupleChange change;
 	CommandId t_cid;
 	bool combo;
-} AnnouncedCid;
+} RememberedCid;
 
 static bool replay_catalogs;
-static HTAB *announced;
+static HTAB *remembered; /* of RememberedCid; NULL until the first NEW_CID record */
 static void (*next_heap_redo)(XLogReaderState *record);
 static void (*next_heap2_redo)(XLogReaderState *record);
 
+/* Return the hash key for this record's change to a tuple in one of its blocks. */
 static TupleChange
 change_in(XLogReaderState *record, uint8 block_id, OffsetNumber offset)
 {
@@ -54,7 +60,10 @@ change_in(XLogReaderState *record, uint8 block_id, OffsetNumber offset)
 	return change;
 }
 
-/* The page can be missing, if later WAL drops or truncates the relation. */
+/*
+ * Pin and exclusively lock the page of a change.  Return InvalidBuffer if the page is
+ * missing, as it can be when later WAL drops or truncates the relation.
+ */
 static Buffer
 lock_page(const TupleChange *change)
 {
@@ -66,9 +75,12 @@ lock_page(const TupleChange *change)
 	return buffer;
 }
 
-/* Set the command id, unless the page is already ahead of this record. */
+/*
+ * Set a tuple's command id after the heap has replayed "record".  Leave alone a page that
+ * is already ahead of the record, since it may hold a later id.
+ */
 static void
-stamp(XLogReaderState *record, const AnnouncedCid *cid)
+stamp(XLogReaderState *record, const RememberedCid *cid)
 {
 	Buffer buffer = lock_page(&cid->change);
 	HeapTupleHeader tuple;
@@ -85,6 +97,11 @@ stamp(XLogReaderState *record, const AnnouncedCid *cid)
 	UnlockReleaseBuffer(buffer);
 }
 
+/*
+ * Remember the id in an XLOG_HEAP2_NEW_CID record until its change is replayed.  The tuple
+ * header has one field, which holds the combo id if there is one, otherwise cmax if that
+ * is set, otherwise cmin.
+ */
 static void
 remember_new_cid(XLogReaderState *record)
 {
@@ -95,17 +112,17 @@ remember_new_cid(XLogReaderState *record)
 		.offset = ItemPointerGetOffsetNumber(&xlrec->target_tid),
 		.xid = XLogRecGetXid(record),
 	};
-	AnnouncedCid *cid;
+	RememberedCid *cid;
 
-	if (announced == NULL)
+	if (remembered == NULL)
 	{
-		HASHCTL ctl = {.keysize = sizeof(TupleChange), .entrysize = sizeof(AnnouncedCid)};
+		HASHCTL ctl = {.keysize = sizeof(TupleChange), .entrysize = sizeof(RememberedCid)};
 
-		announced =
+		remembered =
 			hash_create("remote_wal catalog command ids", 256, &ctl, HASH_ELEM | HASH_BLOBS);
 	}
 
-	cid = hash_search(announced, &change, HASH_ENTER, NULL);
+	cid = hash_search(remembered, &change, HASH_ENTER, NULL);
 	cid->combo = xlrec->combocid != InvalidCommandId;
 	if (cid->combo)
 		cid->t_cid = xlrec->combocid;
@@ -113,32 +130,39 @@ remember_new_cid(XLogReaderState *record)
 		cid->t_cid = xlrec->cmax != InvalidCommandId ? xlrec->cmax : xlrec->cmin;
 }
 
+/* If a NEW_CID record came ahead of this change, stamp the tuple and forget the id. */
 static void
-stamp_if_announced(XLogReaderState *record, uint8 block_id, OffsetNumber offset)
+stamp_if_remembered(XLogReaderState *record, uint8 block_id, OffsetNumber offset)
 {
 	TupleChange change;
-	const AnnouncedCid *cid;
+	const RememberedCid *cid;
 
-	if (announced == NULL || hash_get_num_entries(announced) == 0)
+	if (remembered == NULL || hash_get_num_entries(remembered) == 0)
 		return;
 
 	change = change_in(record, block_id, offset);
-	cid = hash_search(announced, &change, HASH_FIND, NULL);
+	cid = hash_search(remembered, &change, HASH_FIND, NULL);
 	if (cid)
 	{
 		stamp(record, cid);
-		hash_search(announced, &change, HASH_REMOVE, NULL);
+		hash_search(remembered, &change, HASH_REMOVE, NULL);
 	}
 }
 
-/* A row lock leaves t_cid alone on the primary, but its replay clears it. */
+/*
+ * Replay a row lock, and keep the tuple's command id.  On the primary a lock leaves t_cid
+ * alone, but the heap's replay clears it, and no NEW_CID record comes with a lock.
+ */
 static void
 redo_lock(XLogReaderState *record)
 {
 	const xl_heap_lock *xlrec = (xl_heap_lock *) XLogRecGetData(record);
-	AnnouncedCid before = {.change = change_in(record, 0, xlrec->offnum)};
+	RememberedCid before = {.change = change_in(record, 0, xlrec->offnum)};
 
-	/* An image brings its own t_cid, and the page it replaces may be torn. */
+	/*
+	 * A page image brings its own t_cid, and the page that it replaces may be torn, so we
+	 * do not read that page.
+	 */
 	Buffer buffer = XLogRecBlockImageApply(record, 0) ? InvalidBuffer : lock_page(&before.change);
 
 	if (BufferIsValid(buffer))
@@ -159,6 +183,7 @@ redo_lock(XLogReaderState *record)
 		stamp(record, &before);
 }
 
+/* Replay a Heap record with the server's routine, then stamp the tuples that it changed. */
 static void
 catalog_heap_redo(XLogReaderState *record)
 {
@@ -174,18 +199,22 @@ catalog_heap_redo(XLogReaderState *record)
 	next_heap_redo(record);
 
 	if (op == XLOG_HEAP_INSERT)
-		stamp_if_announced(record, 0, ((const xl_heap_insert *) data)->offnum);
+		stamp_if_remembered(record, 0, ((const xl_heap_insert *) data)->offnum);
 	else if (op == XLOG_HEAP_DELETE)
-		stamp_if_announced(record, 0, ((const xl_heap_delete *) data)->offnum);
+		stamp_if_remembered(record, 0, ((const xl_heap_delete *) data)->offnum);
 	else if (op == XLOG_HEAP_UPDATE || op == XLOG_HEAP_HOT_UPDATE)
 	{
 		const xl_heap_update *xlrec = data;
 
-		stamp_if_announced(record, XLogRecHasBlockRef(record, 1) ? 1 : 0, xlrec->old_offnum);
-		stamp_if_announced(record, 0, xlrec->new_offnum);
+		stamp_if_remembered(record, XLogRecHasBlockRef(record, 1) ? 1 : 0, xlrec->old_offnum);
+		stamp_if_remembered(record, 0, xlrec->new_offnum);
 	}
 }
 
+/*
+ * Replay a Heap2 record with the server's routine.  Then remember the id of a NEW_CID
+ * record, or stamp the tuples of a multi-insert.
+ */
 static void
 catalog_heap2_redo(XLogReaderState *record)
 {
@@ -202,10 +231,11 @@ catalog_heap2_redo(XLogReaderState *record)
 
 		/* A record that starts a page stores no offsets. */
 		for (int i = 0; i < xlrec->ntuples; i++)
-			stamp_if_announced(record, 0, starts_page ? FirstOffsetNumber + i : xlrec->offsets[i]);
+			stamp_if_remembered(record, 0, starts_page ? FirstOffsetNumber + i : xlrec->offsets[i]);
 	}
 }
 
+/* Define remote_wal.replay_catalogs, and chain the heap's redo routines if it is on. */
 void
 catalog_redo_init(void)
 {

@@ -3,8 +3,11 @@
  * command_record.c
  *	  Encoding and decoding of command records.
  *
- * Six bytes of payload are all that a record of 32 bytes holds, so a tag stands in
- * for the usual values.  Like record.c, this uses no server state and raises no error.
+ * A record of 32 bytes has room for six bytes of payload, so a tag byte stands in for the
+ * usual values.
+ *
+ * Like sidecar_record.c, this file uses no server state, takes no lock and raises no
+ * error.  The decoder trusts nothing in its input.
  *
  *-------------------------------------------------------------------------
  */
@@ -18,12 +21,13 @@
 #define DATABASE_SHIFT 0  /* the OID's bytes, less one */
 #define DEPTH_SHIFT 2	  /* the depth, or FOLLOWS */
 #define STATEMENT_SHIFT 4 /* 0 for the command id plus one; else the statement, or FOLLOWS */
-#define FOLLOWS 3
+#define FOLLOWS 3		  /* the value is too large for the tag, and comes later */
 #define TAG_HAS_EPOCH 0x40
 #define TAG_HAS_SUBXACT 0x80
 
 #define TAG_FIELD(tag, shift) (((tag) >> (shift)) & 3)
 
+/* Return how many bytes a value needs.  Zero needs none. */
 static int
 bytes_of(uint32 value)
 {
@@ -34,7 +38,11 @@ bytes_of(uint32 value)
 	return count;
 }
 
-/* Returns the length.  The record's header must carry the changing XID. */
+/*
+ * Encode a command record, set *opcode, and return the payload's length.  The payload
+ * needs room for COMMAND_MAX_PAYLOAD bytes.  The record's header must carry the XID that
+ * makes the changes, because the top-level XID is stored as a distance from it.
+ */
 int
 command_encode(const CommandRecord *command, uint8 *payload, uint8 *opcode)
 {
@@ -65,13 +73,17 @@ command_encode(const CommandRecord *command, uint8 *payload, uint8 *opcode)
 	return (int) (out - payload);
 }
 
+/* Return a two-bit field of the tag, or read the number that the field says follows. */
 static uint32
 get_field(Payload *in, uint8 tag, int shift)
 {
 	return TAG_FIELD(tag, shift) == FOLLOWS ? get_number(in) : TAG_FIELD(tag, shift);
 }
 
-/* Returns NULL, or why the payload is malformed. */
+/*
+ * Decode a payload into *command.  Return NULL, or the reason why the payload is
+ * malformed.  record_xid is the XID in the record's header.
+ */
 const char *
 command_decode(CommandRecord *command, uint8 opcode, TransactionId record_xid, const uint8 *payload,
 			   Size length)
@@ -104,7 +116,7 @@ command_decode(CommandRecord *command, uint8 opcode, TransactionId record_xid, c
 	return in.error;
 }
 
-/* The same, for the record that a WAL reader is on */
+/* Like command_decode(), for the record that a WAL reader is on. */
 const char *
 command_decode_record(CommandRecord *command, XLogReaderState *record)
 {

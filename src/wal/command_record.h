@@ -13,7 +13,7 @@
 #include "wal/sidecar_record.h"
 
 #define XLOG_COMMAND 0x80
-/* The same, after a query id of eight bytes */
+/* XLOG_COMMAND's payload, after a query id of eight bytes */
 #define XLOG_COMMAND_QUERY 0x90
 
 /* The query id, a tag, two fields of up to four bytes, and four numbers */
@@ -25,9 +25,9 @@ typedef struct CommandRecord
 	uint32 subxact; /* the changing XID less the top-level XID */
 	Oid database;
 	CommandId command_id;
-	uint32 statement;
-	uint32 depth;
-	uint64 query_id; /* 0 if there is none */
+	uint32 statement; /* counts the transaction's announced outermost statements, from 1 */
+	uint32 depth;	  /* 0 for the client's statement, and 1 more for each nesting */
+	uint64 query_id;  /* 0 if there is none */
 } CommandRecord;
 
 extern int command_encode(const CommandRecord *command, uint8 *payload, uint8 *opcode);
@@ -35,7 +35,11 @@ extern const char *command_decode(CommandRecord *command, uint8 opcode, Transact
 								  const uint8 *payload, Size length);
 extern const char *command_decode_record(CommandRecord *command, XLogReaderState *record);
 
-/* For one of our resource manager's records; any other is taken for a sidecar. */
+/*
+ * Is this a command record?  The caller must know that the record belongs to our resource
+ * manager.  Callers take every other opcode for a sidecar's, so the sidecar decoder is the
+ * one that refuses unknown opcodes.
+ */
 static inline bool
 is_command_record(const XLogReaderState *record)
 {
@@ -44,6 +48,7 @@ is_command_record(const XLogReaderState *record)
 	return opcode == XLOG_COMMAND || opcode == XLOG_COMMAND_QUERY;
 }
 
+/* Return the full XID of the transaction or subtransaction that makes the changes. */
 static inline FullTransactionId
 command_xid(const CommandRecord *command)
 {

@@ -4,7 +4,10 @@
  *	  Our records in logical decoding.
  *
  * A command record becomes a transactional message, so that every output plugin can
- * deliver it as it stands.  It passes the same filters as the changes that follow it.
+ * deliver it as it stands.  The message passes the same filters as the changes that follow
+ * it.  Sidecars produce nothing.
+ *
+ * This file keeps no state and takes no lock.
  *
  *-------------------------------------------------------------------------
  */
@@ -33,7 +36,7 @@ queue_message(ReorderBuffer *reorder, const XLogRecordBuffer *buf, const Command
 	int length;
 	ReorderBufferChange *change = ReorderBufferAllocChange(reorder);
 
-	/* A string, since JSON readers keep only 53 bits of a number */
+	/* The query id is a string, since JSON readers keep only 53 bits of a number. */
 	if (command->query_id != 0)
 		snprintf(query_id, sizeof(query_id), "\"" INT64_FORMAT "\"", (int64) command->query_id);
 	length = snprintf(message, sizeof(message),
@@ -48,6 +51,10 @@ queue_message(ReorderBuffer *reorder, const XLogRecordBuffer *buf, const Command
 	ReorderBufferQueueChange(reorder, XLogRecGetXid(buf->record), buf->endptr, change, false);
 }
 
+/*
+ * The resource manager's decode callback.  Queue a message for a command record, unless
+ * the slot would not deliver the command's changes.
+ */
 void
 decode_record(LogicalDecodingContext *ctx, XLogRecordBuffer *buf)
 {
@@ -56,8 +63,9 @@ decode_record(LogicalDecodingContext *ctx, XLogRecordBuffer *buf)
 	const char *error;
 
 	/*
-	 * Take no note of a sidecar's XID.  It can follow the abort record of that
-	 * subtransaction, which would come back to life as a transaction that never ends.
+	 * Take no note of a sidecar's XID.  A sidecar can follow the abort record of its
+	 * subtransaction, and the reorder buffer would take the XID for a new transaction that
+	 * never ends.
 	 */
 	if (!is_command_record(buf->record))
 		return;
@@ -68,6 +76,7 @@ decode_record(LogicalDecodingContext *ctx, XLogRecordBuffer *buf)
 				(errcode(ERRCODE_DATA_CORRUPTED), errmsg("command record at %X/%X is malformed: %s",
 														 LSN_FORMAT_ARGS(buf->origptr), error)));
 
+	/* Make the checks that the server makes for a transactional message. */
 	ReorderBufferProcessXid(ctx->reorder, xid, buf->origptr);
 	if (SnapBuildCurrentState(ctx->snapshot_builder) < SNAPBUILD_FULL_SNAPSHOT ||
 		ctx->fast_forward || command.database != ctx->slot->data.database ||

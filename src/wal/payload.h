@@ -3,13 +3,16 @@
  * payload.h
  *	  The numbers that our records are made of.
  *
- * Reading trusts nothing in its input, and raises no error.
+ * The readers trust nothing in their input, and raise no error.  On a fault they set the
+ * payload's error and return 0, so a caller can read all its fields and check once at the
+ * end.  The writers do not check for room; the caller provides it.
  *
  *-------------------------------------------------------------------------
  */
 #ifndef REMOTE_WAL_WAL_PAYLOAD_H
 #define REMOTE_WAL_WAL_PAYLOAD_H
 
+/* The part of a payload that has not been read yet */
 typedef struct Payload
 {
 	const uint8 *next;
@@ -17,7 +20,7 @@ typedef struct Payload
 	const char *error; /* NULL, or why the record is malformed */
 } Payload;
 
-/* The first fault found is the one reported. */
+/* Mark the payload as malformed.  The first fault found is the one reported. */
 static inline void
 payload_reject(Payload *payload, const char *why)
 {
@@ -25,7 +28,10 @@ payload_reject(Payload *payload, const char *why)
 		payload->error = why;
 }
 
-/* Seven bits a byte, the lowest first */
+/*
+ * Write a variable-length number, and return the address after it.  Each byte holds seven
+ * bits, the lowest first, and has its top bit set if another byte follows.
+ */
 static inline uint8 *
 put_number(uint8 *out, uint32 value)
 {
@@ -35,6 +41,7 @@ put_number(uint8 *out, uint32 value)
 	return out;
 }
 
+/* Read a number that put_number() wrote. */
 static inline uint32
 get_number(Payload *payload)
 {
@@ -57,7 +64,7 @@ get_number(Payload *payload)
 	return 0;
 }
 
-/* So many bytes, the lowest first */
+/* Write a value's lowest "count" bytes, the lowest first.  Return the address after them. */
 static inline uint8 *
 put_bytes(uint8 *out, uint64 value, int count)
 {
@@ -66,6 +73,7 @@ put_bytes(uint8 *out, uint64 value, int count)
 	return out;
 }
 
+/* Read a value that put_bytes() wrote in "count" bytes. */
 static inline uint64
 get_bytes(Payload *payload, int count)
 {

@@ -3,6 +3,10 @@
  * rmgr.c
  *	  The resource manager for our records: redo, describe and mask.
  *
+ * Replay of a sidecar changes only t_cid, the combo flag and the page's LSN.  It holds the
+ * exclusive lock of one page at a time.  A record that we cannot decode stops replay,
+ * because skipping it could leave wrong command ids unnoticed.
+ *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
@@ -21,6 +25,11 @@
 StaticAssertDecl(REMOTE_WAL_RMGR_ID >= RM_MIN_CUSTOM_ID && REMOTE_WAL_RMGR_ID <= RM_MAX_CUSTOM_ID,
 				 "the resource manager id must be between 128 and 255");
 
+/*
+ * Store a run's command id in each of its tuples.  The caller holds the page's exclusive
+ * lock.  The tuples must exist, since the primary read them under the lock that it wrote
+ * the record under.
+ */
 static void
 apply_run(Page page, const SidecarRun *run)
 {
@@ -34,6 +43,7 @@ apply_run(Page page, const SidecarRun *run)
 	}
 }
 
+/* Replay a sidecar on one of the pages that it names. */
 static void
 redo_block(XLogReaderState *record, int block_id)
 {
@@ -46,7 +56,10 @@ redo_block(XLogReaderState *record, int block_id)
 	needs_redo = !decoder.payload.error &&
 				 XLogReadBufferForRedo(record, block_id, &buffer) == BLK_NEEDS_REDO;
 
-	/* To the end in any case: a malformed record is refused whatever state the page is in. */
+	/*
+	 * Decode to the end even if the page needs no redo, so that a malformed record is
+	 * refused whatever state the page is in.
+	 */
 	while (sidecar_decode_next(&decoder, &run))
 	{
 		if (needs_redo)
@@ -64,7 +77,7 @@ redo_block(XLogReaderState *record, int block_id)
 		UnlockReleaseBuffer(buffer);
 }
 
-/* A command record changes nothing. */
+/* A command record changes no page, so its replay only checks that it is well formed. */
 static void
 redo_command(XLogReaderState *record)
 {
@@ -75,6 +88,7 @@ redo_command(XLogReaderState *record)
 		elog(PANIC, "remote_wal redo: cannot replay command record: %s", error);
 }
 
+/* The resource manager's redo callback. */
 static void
 redo_record(XLogReaderState *record)
 {
@@ -87,6 +101,7 @@ redo_record(XLogReaderState *record)
 		redo_block(record, block_id);
 }
 
+/* Append the runs of one block of a sidecar to a description. */
 static void
 describe_block(StringInfo buf, XLogReaderState *record, int block_id)
 {
@@ -113,6 +128,7 @@ describe_block(StringInfo buf, XLogReaderState *record, int block_id)
 		appendStringInfo(buf, "; malformed: %s", decoder.payload.error);
 }
 
+/* Append the fields of a command record to a description. */
 static void
 describe_command(StringInfo buf, XLogReaderState *record)
 {
@@ -131,6 +147,10 @@ describe_command(StringInfo buf, XLogReaderState *record)
 		appendStringInfo(buf, " query_id " INT64_FORMAT, (int64) command.query_id);
 }
 
+/*
+ * The resource manager's describe callback.  It also runs in the error context of a failed
+ * replay, so it describes a malformed record instead of raising an error.
+ */
 static void
 describe_record(StringInfo buf, XLogReaderState *record)
 {
@@ -147,6 +167,7 @@ describe_record(StringInfo buf, XLogReaderState *record)
 	}
 }
 
+/* Return the name of an opcode, or NULL if the opcode is unknown. */
 static const char *
 identify_record(uint8 info)
 {
@@ -177,6 +198,10 @@ identify_record(uint8 info)
 	}
 }
 
+/*
+ * Register the resource manager.  Sidecars name heap pages, so wal_consistency_checking
+ * can use the heap's own mask.
+ */
 void
 rmgr_init(void)
 {

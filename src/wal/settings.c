@@ -3,8 +3,17 @@
  * settings.c
  *	  The settings that say what is written, and their values for this transaction.
  *
- * They are cluster-wide on purpose.  Replaying a row lock erases t_cid, so
- * a session that opted out would damage the rows of one that had not.
+ * remote_wal.level, log_commands and dry_run are cluster-wide on purpose.  Replaying a row
+ * lock erases t_cid, so a session that opted out would damage the rows of one that had
+ * not.
+ *
+ * A transaction freezes the settings at its first write, and keeps those values until it
+ * ends, whatever is reloaded meanwhile.  It takes them from shared memory (see writers.c),
+ * not from this backend's variables.  It counts as a writer for exactly as long as its
+ * frozen settings call for records.
+ *
+ * All state here is private to the backend.  Freezing may read pg_extension, so it must
+ * not happen under a page lock.
  *
  *-------------------------------------------------------------------------
  */
@@ -34,9 +43,13 @@ static int level_setting;
 static bool log_commands_setting;
 static bool dry_run_setting;
 
-/* The three together.  An assign hook runs before its variable is set. */
+/*
+ * The three settings together.  An assign hook runs before its variable is set, so the
+ * hooks keep this copy to publish.
+ */
 static WalSettings settings;
 
+/* Why the heap hooks could not be installed, or NULL if they were */
 static const char *heap_hooks_refusal;
 
 /* What this transaction writes.  The other two are valid only while is_frozen is set. */
@@ -46,6 +59,11 @@ static bool allows_many_pages;
 
 SQL_FUNCTION(remote_wal_check_platform);
 
+/*
+ * Turn log_commands off for this transaction, because its database has no extension of
+ * 0.2.0 or later.  Until the extension is updated, a standby may still run 0.1.0's
+ * library, which stops at a command record.  Say so in the log, once for each database.
+ */
 static void
 refuse_commands(ExtensionVersion version)
 {
@@ -62,6 +80,10 @@ refuse_commands(ExtensionVersion version)
 				 errhint("When every standby has the new library, run ALTER EXTENSION remote_wal UPDATE there.")));
 }
 
+/*
+ * Decide what this transaction writes, and make it a writer if it writes anything.  A
+ * database without the extension writes nothing.
+ */
 static void
 freeze_settings(void)
 {
@@ -76,6 +98,10 @@ freeze_settings(void)
 		refuse_commands(version);
 }
 
+/*
+ * Return this transaction's settings.  The first call in a transaction freezes them and
+ * may read the catalogs, so it must not come under a page lock or during an abort.
+ */
 const WalSettings *
 transaction_wal_settings(void)
 {
@@ -84,18 +110,27 @@ transaction_wal_settings(void)
 	return &frozen_settings;
 }
 
+/* Has this transaction frozen its settings? Asking does not freeze them. */
 bool
 wal_settings_are_frozen(void)
 {
 	return is_frozen;
 }
 
+/*
+ * Return this transaction's level.  Like transaction_wal_settings(), this may freeze the
+ * settings.
+ */
 SidecarLevel
 transaction_sidecar_level(void)
 {
 	return transaction_wal_settings()->level;
 }
 
+/*
+ * May a sidecar name several pages?  A standby with 0.1.0's library would stop at such a
+ * record.  The settings must be frozen already.
+ */
 bool
 transaction_allows_many_pages(void)
 {
@@ -103,6 +138,10 @@ transaction_allows_many_pages(void)
 	return allows_many_pages;
 }
 
+/*
+ * Stop being a writer, and let the next transaction freeze its own settings.  The caller
+ * must have written the transaction's last record.
+ */
 void
 wal_settings_end_transaction(void)
 {
@@ -111,6 +150,7 @@ wal_settings_end_transaction(void)
 	is_frozen = false;
 }
 
+/* For the check hooks: refuse a value that needs the heap hooks, if those are missing. */
 static bool
 check_heap_hooks(bool wanted)
 {
@@ -134,6 +174,7 @@ check_log_commands(bool *newval, void **extra, GucSource source)
 	return check_heap_hooks(*newval);
 }
 
+/* Each of the three assign hooks updates our copy of the settings and publishes it. */
 static void
 assign_level(int newval, void *extra)
 {
@@ -155,6 +196,7 @@ assign_dry_run(bool newval, void *extra)
 	writers_publish_settings(settings);
 }
 
+/* Warn if the heap hooks could not be installed on this platform. */
 static void
 warn_if_refused(void)
 {
@@ -174,7 +216,11 @@ remote_wal_check_platform(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
-/* "refusal" is NULL, or why changes cannot be captured. */
+/*
+ * Define the three settings.  "refusal" is NULL, or the reason why the heap hooks could
+ * not be installed.  In that case the level defaults to off, and neither it nor
+ * log_commands can be turned on.
+ */
 void
 wal_settings_init(const char *refusal)
 {

@@ -3,8 +3,8 @@
  * sidecar_record.c
  *	  Encoding and decoding of sidecar records.
  *
- * This file uses no server state and raises no error, so that it links into a
- * fuzzer as it stands.  The decoder trusts nothing in its input.
+ * This file uses no server state, takes no lock and raises no error, so that it
+ * links into a fuzzer as it stands.  The decoder trusts nothing in its input.
  *
  *-------------------------------------------------------------------------
  */
@@ -30,6 +30,7 @@
 #define TAG_HAS_COMMAND_ID 0x40 /* else the previous run's */
 #define TAG_HAS_T_CID 0x80		/* else the command id */
 
+/* Return the name that sidecars() and record descriptions give an operation. */
 const char *
 sidecar_op_name(SidecarOp op)
 {
@@ -44,6 +45,7 @@ sidecar_op_name(SidecarOp op)
 	return names[op];
 }
 
+/* Can a short form hold this run, if it has cid_bits bits for the command id? */
 static bool
 fits_short(const SidecarRun *run, int cid_bits)
 {
@@ -51,7 +53,10 @@ fits_short(const SidecarRun *run, int cid_bits)
 		   FITS(run->t_cid, cid_bits) && (run->op == SIDECAR_LOCK || run->command_id == run->t_cid);
 }
 
-/* Fills in all of a short form but the epoch, if there is one for these runs. */
+/*
+ * If a short form can hold these runs, set its opcode and all of its word but the epoch,
+ * and return true.
+ */
 static bool
 encode_short(const SidecarRun *runs, int nruns, uint32 *word, uint8 *opcode)
 {
@@ -72,6 +77,10 @@ encode_short(const SidecarRun *runs, int nruns, uint32 *word, uint8 *opcode)
 	return false;
 }
 
+/*
+ * Write one run of the long form, and return the address after it. *previous holds the
+ * subtransaction and command id that a run may leave out, and is updated for the next run.
+ */
 static uint8 *
 put_run(uint8 *out, const SidecarRun *run, SidecarRun *previous)
 {
@@ -133,6 +142,7 @@ sidecar_encode(FullTransactionId top_xid, TransactionId record_xid, const Sideca
 	return (int) (out - payload);
 }
 
+/* Store a run's offsets, and reject the payload if no heap page could have them. */
 static void
 set_offsets(SidecarDecoder *decoder, SidecarRun *run, uint32 offset, uint32 count)
 {
@@ -143,6 +153,7 @@ set_offsets(SidecarDecoder *decoder, SidecarRun *run, uint32 offset, uint32 coun
 	run->count = (uint16) count;
 }
 
+/* Queue a run of one tuple for sidecar_decode_next(), which returns the last queued first. */
 static void
 push_short_run(SidecarDecoder *decoder, SidecarOp op, uint32 offset, CommandId cid)
 {
@@ -154,7 +165,7 @@ push_short_run(SidecarDecoder *decoder, SidecarOp op, uint32 offset, CommandId c
 	set_offsets(decoder, run, offset, 1);
 }
 
-/* Returns the epoch. */
+/* Decode a short form, queue its one or two runs, and return its epoch. */
 static uint32
 decode_short(SidecarDecoder *decoder, uint8 opcode)
 {
@@ -181,8 +192,8 @@ decode_short(SidecarDecoder *decoder, uint8 opcode)
 }
 
 /*
- * Start on a payload.  Call sidecar_decode_next() until it returns false, and
- * then look at decoder->payload.error.
+ * Start to decode one block's payload.  The caller then calls sidecar_decode_next() until
+ * it returns false, and must check decoder->payload.error afterwards.
  */
 void
 sidecar_decode_begin(SidecarDecoder *decoder, uint8 opcode, TransactionId record_xid,
@@ -213,7 +224,7 @@ sidecar_decode_begin(SidecarDecoder *decoder, uint8 opcode, TransactionId record
 	decoder->top_xid = FullTransactionIdFromEpochAndXid(epoch, top_xid);
 }
 
-/* The same, for one block of the record that a WAL reader is on. */
+/* Like sidecar_decode_begin(), for one block of the record that a WAL reader is on. */
 void
 sidecar_decode_block(SidecarDecoder *decoder, XLogReaderState *record, int block_id)
 {
@@ -232,6 +243,7 @@ sidecar_decode_block(SidecarDecoder *decoder, XLogReaderState *record, int block
 		};
 }
 
+/* Decode the next run into *run.  Return false at the end, or if the payload is malformed. */
 bool
 sidecar_decode_next(SidecarDecoder *decoder, SidecarRun *run)
 {

@@ -44,9 +44,12 @@ typedef enum SidecarOp
 #define XLOG_SIDECAR_LOCK 0x40
 /* An update within a page: old offset (9), new offset (9), t_cid (6), epoch (8) */
 #define XLOG_SIDECAR_UPDATE 0x50
-/* Anything: the transaction, then runs of tuples, in variable-length numbers */
+/* The long form: the transaction, then any runs of tuples, in variable-length numbers */
 #define XLOG_SIDECAR_RUNS 0x60
-/* The only one with several blocks.  Each has one of the opcodes above, and its payload. */
+/*
+ * The only opcode with several blocks.  Each block's data is one of the opcodes above,
+ * then that opcode's payload.
+ */
 #define XLOG_SIDECAR_PAGES 0x70
 /* 0x80 and 0x90 are in command_record.h. */
 
@@ -67,6 +70,7 @@ typedef struct SidecarRun
 /* Two numbers, then a tag and five numbers for each run */
 #define SidecarMaxPayload(nruns) (10 + 20 * (nruns))
 
+/* The state of decoding one block's payload */
 typedef struct SidecarDecoder
 {
 	FullTransactionId top_xid;
@@ -86,13 +90,17 @@ extern void sidecar_decode_block(SidecarDecoder *decoder, XLogReaderState *recor
 extern bool sidecar_decode_next(SidecarDecoder *decoder, SidecarRun *run);
 extern const char *sidecar_op_name(SidecarOp op);
 
-/* At least 1, so that the decoder gets to refuse a record without any */
+/*
+ * Return how many blocks of a sidecar to decode.  A record without blocks counts as having
+ * one, so that the decoder is called and refuses it.
+ */
 static inline int
 sidecar_block_count(const XLogReaderState *record)
 {
 	return Max(XLogRecMaxBlockId(record), 0) + 1;
 }
 
+/* Return the full XID of the transaction or subtransaction that changed a run's tuples. */
 static inline FullTransactionId
 sidecar_run_xid(const SidecarDecoder *decoder, const SidecarRun *run)
 {

@@ -3,6 +3,9 @@
  * tuple_cid.h
  *	  The two header fields that replay loses: t_cid and the combo flag.
  *
+ * These functions take no lock.  The caller must keep the page's tuples from moving, and
+ * must hold the page's exclusive lock to change one.
+ *
  *-------------------------------------------------------------------------
  */
 #ifndef REMOTE_WAL_WAL_TUPLE_CID_H
@@ -11,7 +14,7 @@
 #include "access/htup_details.h"
 #include "storage/bufpage.h"
 
-/* The tuple at this offset of a heap page, or NULL if there is none */
+/* Return the tuple at this offset of a heap page, or NULL if there is none. */
 static inline HeapTupleHeader
 tuple_at(Page page, OffsetNumber offset)
 {
@@ -23,7 +26,7 @@ tuple_at(Page page, OffsetNumber offset)
 	return ItemIdIsNormal(item) ? (HeapTupleHeader) PageGetItem(page, item) : NULL;
 }
 
-/* The same, for a tuple that cannot have gone: our running transaction changed it. */
+/* Like tuple_at(), for a tuple that must exist because our running transaction changed it. */
 static inline HeapTupleHeader
 own_tuple(Page page, OffsetNumber offset)
 {
@@ -31,13 +34,17 @@ own_tuple(Page page, OffsetNumber offset)
 	return (HeapTupleHeader) PageGetItem(page, PageGetItemId(page, offset));
 }
 
+/* Is the tuple's t_cid a combo id? */
 static inline bool
 tuple_is_combo(HeapTupleHeader tuple)
 {
 	return (tuple->t_infomask & HEAP_COMBOCID) != 0;
 }
 
-/* Unlike HeapTupleHeaderSetCmax(), this takes whatever the field held before. */
+/*
+ * Set t_cid and the combo flag.  Unlike HeapTupleHeaderSetCmax(), this asserts nothing
+ * about what the header held before.
+ */
 static inline void
 tuple_set_cid(HeapTupleHeader tuple, CommandId t_cid, bool combo)
 {

@@ -3,15 +3,15 @@
  * writers.c
  *	  How far into the WAL our records reach, and who may still write more.
  *
- * An operator removes the library on the strength of this, so "nobody is
- * capturing, and nobody will" has to be exact.  A backend's own copy of
- * the settings is not enough: a procedure that runs for hours starts one
- * transaction after another and never reloads.  The settings in force is therefore
- * the postmaster's, kept in shared memory.
+ * A writer is a transaction that may still write our records.  An operator removes the
+ * library on the strength of this file's answer, so "there is no writer, and there will be
+ * none" has to be exact.  A backend's own copy of the settings is not enough: a procedure
+ * that runs for hours starts one transaction after another and never reloads.  The
+ * settings in force are therefore the postmaster's, kept in shared memory.
  *
- * There are no locks.  A writer raises its flag and then reads the settings; a
- * reader reads the settings and then the flags.  Either the reader sees the flag,
- * or the writer sees that capturing is off.
+ * There are no locks.  A writer raises its flag and then reads the settings;
+ * writers_status() reads the settings and then the flags.  Either writers_status() sees
+ * the flag, or the writer sees that the settings are off.
  *
  *-------------------------------------------------------------------------
  */
@@ -26,11 +26,12 @@
 #include "compat.h"
 #include "wal/writers.h"
 
+/* One backend's entry.  Only that backend changes it, and it has a cache line to itself. */
 typedef union BackendWriter
 {
 	struct
 	{
-		pg_atomic_uint64 lsn;
+		pg_atomic_uint64 lsn; /* where this entry's last record ends */
 		pg_atomic_uint32 is_writer;
 	} own;
 	char pad[PG_CACHE_LINE_SIZE];
@@ -38,16 +39,17 @@ typedef union BackendWriter
 
 typedef struct SharedWriters
 {
-	pg_atomic_uint32 settings;
+	pg_atomic_uint32 settings;	 /* the WalSettings in force */
 	XLogRecPtr start_checkpoint; /* the last checkpoint before this start */
 	char pad[PG_CACHE_LINE_SIZE];
 	BackendWriter backends[FLEXIBLE_ARRAY_MEMBER];
 } SharedWriters;
 
 static SharedWriters *shared;
-static WalSettings configured;
-static bool publication_is_due;
+static WalSettings configured;	/* as this process last assigned them */
+static bool publication_is_due; /* is publish_settings() registered? */
 
+/* Put the configured settings in force.  This runs in the postmaster when a reload ends. */
 static void
 publish_settings(void *arg)
 {
@@ -56,10 +58,13 @@ publish_settings(void *arg)
 }
 
 /*
- * Called in every process that reloads; only the postmaster's call counts.
+ * Note new settings, and have them put in force when the reload ends.  Every process that
+ * reloads calls this, but only the postmaster publishes.
  *
- * A reload assigns one setting at a time, and a dry run must not write for real in
- * between.  The only sign of the reload's end is that its memory context goes.
+ * A reload assigns one setting at a time.  If each were published at once, a reload that
+ * turns on both the level and dry_run would write real records in between.  The server has
+ * no hook for the end of a reload, so we wait for it to delete the reload's memory
+ * context.
  */
 void
 writers_publish_settings(WalSettings settings)
@@ -74,13 +79,17 @@ writers_publish_settings(WalSettings settings)
 	}
 }
 
+/* Return the settings in force.  To write records by them, use writers_join() instead. */
 WalSettings
 writers_settings(void)
 {
 	return (WalSettings){.word = pg_atomic_read_u32(&shared->settings)};
 }
 
-/* Returns the settings in force.  If that captures, call writers_leave(). */
+/*
+ * Return the settings in force.  If they call for records, this transaction is now a
+ * writer, and must call writers_leave() after its last record.
+ */
 WalSettings
 writers_join(void)
 {
@@ -97,6 +106,10 @@ writers_join(void)
 	return settings;
 }
 
+/*
+ * Note where a record that we have just inserted ends.  The caller must be a writer.  This
+ * is safe in a critical section.
+ */
 void
 writers_note_record(XLogRecPtr lsn)
 {
@@ -104,20 +117,29 @@ writers_note_record(XLogRecPtr lsn)
 	pg_atomic_write_u64(&shared->backends[MyProcNumber].own.lsn, lsn);
 }
 
+/* Stop being a writer. */
 void
 writers_leave(void)
 {
-	/* Whoever sees the flag down must see the last LSN. */
+	/* A process that sees our flag down must also see our last LSN. */
 	pg_write_barrier();
 	pg_atomic_write_u32(&shared->backends[MyProcNumber].own.is_writer, 0);
 }
 
+/*
+ * Return the settings in force, the number of writers, and an LSN that none of our records
+ * ends after.  The LSN is final if the settings are off and there is no writer.  It means
+ * nothing during recovery, which may replay more of our records.
+ */
 WritersStatus
 writers_status(void)
 {
 	WritersStatus status = {.settings = writers_settings()};
 
-	/* Any WAL from before this start may hold sidecars. */
+	/*
+	 * Any WAL from before this start may hold our records.  That WAL ends where replay
+	 * ended, or at the shutdown checkpoint if there was no recovery.
+	 */
 	status.lsn = GetXLogReplayRecPtr(NULL);
 	status.lsn = Max(status.lsn, shared->start_checkpoint);
 
@@ -134,12 +156,14 @@ writers_status(void)
 	return status;
 }
 
+/* Return the size of our shared memory. */
 static Size
 writers_size(void)
 {
 	return offsetof(SharedWriters, backends) + MaxBackends * sizeof(BackendWriter);
 }
 
+/* Attach to our shared memory, and initialize it if it is new. */
 static void
 writers_attach(void *memory, bool found)
 {
@@ -150,7 +174,7 @@ writers_attach(void *memory, bool found)
 	if (found)
 		return;
 
-	/* The server has checked this file already. */
+	/* The server has checked the control file already, so we ignore crc_ok. */
 	control = get_controlfile(DataDir, &crc_ok);
 	shared->start_checkpoint = control->checkPoint;
 	pfree(control);
@@ -163,6 +187,7 @@ writers_attach(void *memory, bool found)
 	}
 }
 
+/* Ask for our shared memory. */
 void
 writers_init(void)
 {

@@ -10,6 +10,7 @@
 
 #include "access/xlogdefs.h"
 
+/* The values of remote_wal.level */
 typedef enum SidecarLevel
 {
 	LEVEL_OFF,
@@ -44,6 +45,7 @@ extern void writers_note_record(XLogRecPtr lsn);
 extern void writers_leave(void);
 extern WritersStatus writers_status(void);
 
+/* Do these settings call for sidecars or command records? A dry run of them counts too. */
 static inline bool
 wal_settings_write_records(WalSettings settings)
 {
