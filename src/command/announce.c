@@ -7,7 +7,8 @@
  * same XID.  A trigger's changes come between those of its statement, so a command
  * can be announced many times.
  *
- * The state here is private to the backend, and no lock is held while a record is written.
+ * The state here is private to the backend.  A command record names no page, so writing
+ * one needs no page lock.
  *
  *-------------------------------------------------------------------------
  */
