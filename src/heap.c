@@ -35,91 +35,41 @@
 /* The callbacks as we found them */
 static TableAmRoutine heap;
 
-static BatchPage *
-find_or_pin(Relation rel, BlockNumber block, bool for_new_tuples)
-{
-	BatchPage *page = batch_size() > 0 ? batch_find(rel, block, for_new_tuples) : NULL;
-
-	return page ? page : batch_pin(rel, block, for_new_tuples);
-}
-
-/*
- * Give new tuples their command id again.  Like a hint, this needs no WAL of its
- * own: the sidecar follows, if anybody can tell the difference.
- */
 static void
-restore_cmin(Buffer buffer, OffsetNumber offset, int count, CommandId cid)
-{
-	Page page = BufferGetPage(buffer);
-
-	LockBuffer(buffer, BUFFER_LOCK_EXCLUSIVE);
-	for (int i = offset; i < offset + count; i++)
-		tuple_set_cid(own_tuple(page, i), cid, false);
-	LockBuffer(buffer, BUFFER_LOCK_UNLOCK);
-}
-
-static pg_noinline BatchPage *
-page_of_new_tuple(Relation rel, ItemPointer tid, CommandId cid)
-{
-	BatchPage *page = batch_find(rel, ItemPointerGetBlockNumber(tid), true);
-
-	/* A page that we had pinned all along cannot have been rebuilt. */
-	if (page == NULL)
-	{
-		page = batch_pin(rel, ItemPointerGetBlockNumber(tid), true);
-		restore_cmin(batch_page_buffer(page), ItemPointerGetOffsetNumber(tid), 1, cid);
-	}
-	return page;
-}
-
-static pg_attribute_always_inline void
-note_new_tuple(Relation rel, ItemPointer tid, SidecarOp op, CommandId cid)
-{
-	BatchPage *page = batch_recent(rel, ItemPointerGetBlockNumber(tid), true);
-
-	if (unlikely(page == NULL))
-		page = page_of_new_tuple(rel, tid, cid);
-	batch_note(page, op, cid, ItemPointerGetOffsetNumber(tid), 1);
-}
-
-static void
-capture_insert(Relation rel, TupleTableSlot *slot, CommandId cid, int options,
-			   struct BulkInsertStateData *bistate)
+hook_insert(Relation rel, TupleTableSlot *slot, CommandId cid, int options,
+			struct BulkInsertStateData *bistate)
 {
 	/* Table synchronization is one command for all its rows. */
-	bool captured =
-		bistate ? is_command_captured(rel, cid) : is_change_captured(rel, SIDECAR_INSERT, cid);
+	bool gets_sidecar =
+		bistate ? command_gets_sidecars(rel, cid) : change_gets_sidecar(rel, SIDECAR_INSERT, cid);
 
 	if (bistate)
 		statement_stack_note_bulk_insert();
 	command_before_change(rel, cid);
 	heap.tuple_insert(rel, slot, cid, options, bistate);
-	if (captured)
-	{
-		note_new_tuple(rel, &slot->tts_tid, SIDECAR_INSERT, cid);
-		batch_settle();
-	}
+	if (gets_sidecar)
+		batch_note_new_tuple(rel, &slot->tts_tid, SIDECAR_INSERT, cid);
 }
 
 static void
-capture_multi_insert(Relation rel, TupleTableSlot **slots, int nslots, CommandId cid, int options,
-					 struct BulkInsertStateData *bistate)
+hook_multi_insert(Relation rel, TupleTableSlot **slots, int nslots, CommandId cid, int options,
+				  struct BulkInsertStateData *bistate)
 {
-	bool captured = is_command_captured(rel, cid);
+	bool gets_sidecar = command_gets_sidecars(rel, cid);
 	int count;
 
 	statement_stack_note_bulk_insert();
 	if (nslots > 0)
 		command_before_change(rel, cid);
 	heap.multi_insert(rel, slots, nslots, cid, options, bistate);
-	if (!captured)
+	if (!gets_sidecar)
 		return;
 
 	for (int first = 0; first < nslots; first += count)
 	{
 		BlockNumber block = ItemPointerGetBlockNumber(&slots[first]->tts_tid);
 		OffsetNumber offset = ItemPointerGetOffsetNumber(&slots[first]->tts_tid);
-		BatchPage *page = find_or_pin(rel, block, true);
+		BatchPage *page = batch_get_page(rel, block, true);
 
 		for (count = 1; first + count < nslots; count++)
 		{
@@ -129,7 +79,7 @@ capture_multi_insert(Relation rel, TupleTableSlot **slots, int nslots, CommandId
 				ItemPointerGetBlockNumber(tid) != block)
 				break;
 		}
-		restore_cmin(batch_page_buffer(page), offset, count, cid);
+		batch_restore_cmin(page, offset, count, cid);
 		batch_note(page, SIDECAR_INSERT, cid, offset, count);
 		batch_settle();
 	}
@@ -140,16 +90,16 @@ capture_multi_insert(Relation rel, TupleTableSlot **slots, int nslots, CommandId
  * page gets a pin of its own, outside the batch, until the insertion completes.
  */
 static void
-capture_insert_speculative(Relation rel, TupleTableSlot *slot, CommandId cid, int options,
-						   struct BulkInsertStateData *bistate, uint32 token)
+hook_insert_speculative(Relation rel, TupleTableSlot *slot, CommandId cid, int options,
+						struct BulkInsertStateData *bistate, uint32 token)
 {
-	bool captured = is_captured(rel);
+	bool gets_sidecar = table_gets_sidecars(rel);
 	HeapTupleHeader tuple;
 	Buffer buffer;
 
 	command_before_change(rel, cid);
 	heap.tuple_insert_speculative(rel, slot, cid, options, bistate, token);
-	if (!captured)
+	if (!gets_sidecar)
 		return;
 
 	buffer = pins_keep_speculative(rel, ItemPointerGetBlockNumber(&slot->tts_tid));
@@ -161,16 +111,16 @@ capture_insert_speculative(Relation rel, TupleTableSlot *slot, CommandId cid, in
 }
 
 static void
-capture_complete_speculative(Relation rel, TupleTableSlot *slot, uint32 token, bool succeeded)
+hook_complete_speculative(Relation rel, TupleTableSlot *slot, uint32 token, bool succeeded)
 {
 	OffsetNumber offset = ItemPointerGetOffsetNumber(&slot->tts_tid);
 	BatchPage *page;
 
 	heap.tuple_complete_speculative(rel, slot, token, succeeded);
-	if (!is_captured(rel))
+	if (!table_gets_sidecars(rel))
 		return;
 
-	page = find_or_pin(rel, ItemPointerGetBlockNumber(&slot->tts_tid), true);
+	page = batch_get_page(rel, ItemPointerGetBlockNumber(&slot->tts_tid), true);
 	pins_release_speculative(batch_page_buffer(page));
 
 	if (succeeded)
@@ -186,29 +136,25 @@ capture_complete_speculative(Relation rel, TupleTableSlot *slot, uint32 token, b
 }
 
 /* Returns the tuple's page, pinned, or NULL if the relation gets no sidecars. */
-static pg_attribute_always_inline BatchPage *
+static inline BatchPage *
 before_old_tuple(Relation rel, ItemPointer tid, SidecarOp op, CommandId cid)
 {
-	BlockNumber block = ItemPointerGetBlockNumber(tid);
-	BatchPage *page = batch_recent(rel, block, false);
+	BatchPage *page;
 
 	command_before_change(rel, cid);
-	if (unlikely(page == NULL))
-	{
-		if (!is_change_captured(rel, op, cid))
-		{
-			row_wait_uncaptured(rel, tid);
-			return NULL;
-		}
-		page = find_or_pin(rel, block, false);
-	}
-	batch_page_set_in_doubt(page, ItemPointerGetOffsetNumber(tid));
-	return page;
+	page = batch_begin_change_on_same_page(rel, tid);
+	if (page)
+		return page;
+	if (change_gets_sidecar(rel, op, cid))
+		return batch_begin_change(rel, tid);
+
+	row_wait_without_sidecar(rel, tid);
+	return NULL;
 }
 
 static TM_Result
-capture_delete(Relation rel, ItemPointer tid, CommandId cid, Snapshot snapshot, Snapshot crosscheck,
-			   bool wait, TM_FailureData *tmfd, bool changingPart)
+hook_delete(Relation rel, ItemPointer tid, CommandId cid, Snapshot snapshot, Snapshot crosscheck,
+			bool wait, TM_FailureData *tmfd, bool changingPart)
 {
 	OffsetNumber offset = ItemPointerGetOffsetNumber(tid);
 	BatchPage *page = before_old_tuple(rel, tid, SIDECAR_DELETE, cid);
@@ -221,21 +167,19 @@ capture_delete(Relation rel, ItemPointer tid, CommandId cid, Snapshot snapshot, 
 	if (unlikely(result == TM_BeingModified && wait))
 	{
 		/* That is also the answer for a row that only we have locked. */
-		row_wait_captured(page, offset);
+		row_wait_with_sidecar(page, offset);
 		result = heap.tuple_delete(rel, tid, cid, snapshot, crosscheck, true, tmfd, changingPart);
 	}
 
-	batch_page_set_in_doubt(page, InvalidOffsetNumber);
-	if (result == TM_Ok)
-		batch_note(page, SIDECAR_DELETE, cid, offset, 1);
+	batch_end_change(page, SIDECAR_DELETE, cid, result == TM_Ok);
 	batch_settle();
 	return result;
 }
 
 static TM_Result
-capture_update(Relation rel, ItemPointer otid, TupleTableSlot *slot, CommandId cid,
-			   Snapshot snapshot, Snapshot crosscheck, bool wait, TM_FailureData *tmfd,
-			   LockTupleMode *lockmode, TU_UpdateIndexes *update_indexes)
+hook_update(Relation rel, ItemPointer otid, TupleTableSlot *slot, CommandId cid, Snapshot snapshot,
+			Snapshot crosscheck, bool wait, TM_FailureData *tmfd, LockTupleMode *lockmode,
+			TU_UpdateIndexes *update_indexes)
 {
 	/* Callers may pass the slot's own TID, which the heap overwrites. */
 	OffsetNumber offset = ItemPointerGetOffsetNumber(otid);
@@ -244,7 +188,7 @@ capture_update(Relation rel, ItemPointer otid, TupleTableSlot *slot, CommandId c
 
 	/* heap_update() asserts that it is allowed to wait, so we cannot just try. */
 	if (page)
-		row_wait_captured(page, offset);
+		row_wait_with_sidecar(page, offset);
 
 	result = heap.tuple_update(rel, otid, slot, cid, snapshot, crosscheck, wait, tmfd, lockmode,
 							   update_indexes);
@@ -252,14 +196,11 @@ capture_update(Relation rel, ItemPointer otid, TupleTableSlot *slot, CommandId c
 		return result;
 
 	/* The heap looks at index expressions, but runs none, so the batch is as it was. */
-	Assert(batch_page_is_recent(page, false));
-	batch_page_set_in_doubt(page, InvalidOffsetNumber);
+	batch_end_change(page, SIDECAR_UPDATE_OLD, cid, result == TM_Ok);
 	if (result == TM_Ok)
-	{
-		batch_note(page, SIDECAR_UPDATE_OLD, cid, offset, 1);
-		note_new_tuple(rel, &slot->tts_tid, SIDECAR_UPDATE_NEW, cid);
-	}
-	batch_settle();
+		batch_note_new_tuple(rel, &slot->tts_tid, SIDECAR_UPDATE_NEW, cid);
+	else
+		batch_settle();
 	return result;
 }
 
@@ -288,7 +229,7 @@ note_lock(Relation rel, TupleTableSlot *slot)
 		(!inserted_by_us || (!in_statement() && scope_is_plain_apply(rel, SIDECAR_LOCK))))
 		return;
 
-	page = find_or_pin(rel, BufferGetBlockNumber(buffer), false);
+	page = batch_get_page(rel, BufferGetBlockNumber(buffer), false);
 	batch_note(page, SIDECAR_LOCK, InvalidCommandId, offset, 1);
 
 	/* The updater needs this sidecar even if we abort or drop our batch. */
@@ -298,12 +239,12 @@ note_lock(Relation rel, TupleTableSlot *slot)
 }
 
 static TM_Result
-capture_lock(Relation rel, ItemPointer tid, Snapshot snapshot, TupleTableSlot *slot, CommandId cid,
-			 LockTupleMode mode, LockWaitPolicy wait_policy, uint8 flags, TM_FailureData *tmfd)
+hook_lock(Relation rel, ItemPointer tid, Snapshot snapshot, TupleTableSlot *slot, CommandId cid,
+		  LockTupleMode mode, LockWaitPolicy wait_policy, uint8 flags, TM_FailureData *tmfd)
 {
 	ItemPointerData first_tid = *tid;
 	TM_Result result = TM_WouldBlock;
-	bool captured = is_captured(rel);
+	bool gets_sidecar = table_gets_sidecars(rel);
 	XLogRecPtr wal_before;
 
 	if (flags & TUPLE_LOCK_FLAG_LOCK_UPDATE_IN_PROGRESS)
@@ -324,7 +265,7 @@ capture_lock(Relation rel, ItemPointer tid, Snapshot snapshot, TupleTableSlot *s
 		result = heap.tuple_lock(rel, tid, snapshot, slot, cid, mode, wait_policy, flags, tmfd);
 
 	/* A lock that we held already is not logged again, and assigns no XID. */
-	if (captured && result == TM_Ok && XactLastRecEnd != wal_before &&
+	if (gets_sidecar && result == TM_Ok && XactLastRecEnd != wal_before &&
 		TransactionIdIsValid(GetCurrentTransactionIdIfAny()))
 		note_lock(rel, slot);
 	return result;
@@ -336,7 +277,7 @@ capture_lock(Relation rel, ItemPointer tid, Snapshot snapshot, TupleTableSlot *s
  * the statement began.
  */
 static void
-capture_truncate(Relation rel)
+hook_truncate(Relation rel)
 {
 	batch_flush();
 	command_before_truncate(rel);
@@ -344,8 +285,8 @@ capture_truncate(Relation rel)
 }
 
 static void
-capture_new_file(Relation rel, const RelFileLocator *locator, char persistence,
-				 TransactionId *freeze_xid, MultiXactId *min_multi)
+hook_new_file(Relation rel, const RelFileLocator *locator, char persistence,
+			  TransactionId *freeze_xid, MultiXactId *min_multi)
 {
 	command_before_truncate(rel);
 	heap.relation_set_new_filelocator(rel, locator, persistence, freeze_xid, min_multi);
@@ -359,15 +300,15 @@ heap_hooks_init(void)
 	TableAmRoutine wrapped = *routine;
 
 	heap = *routine;
-	wrapped.tuple_insert = capture_insert;
-	wrapped.multi_insert = capture_multi_insert;
-	wrapped.tuple_insert_speculative = capture_insert_speculative;
-	wrapped.tuple_complete_speculative = capture_complete_speculative;
-	wrapped.tuple_delete = capture_delete;
-	wrapped.tuple_update = capture_update;
-	wrapped.tuple_lock = capture_lock;
-	wrapped.relation_nontransactional_truncate = capture_truncate;
-	wrapped.relation_set_new_filelocator = capture_new_file;
+	wrapped.tuple_insert = hook_insert;
+	wrapped.multi_insert = hook_multi_insert;
+	wrapped.tuple_insert_speculative = hook_insert_speculative;
+	wrapped.tuple_complete_speculative = hook_complete_speculative;
+	wrapped.tuple_delete = hook_delete;
+	wrapped.tuple_update = hook_update;
+	wrapped.tuple_lock = hook_lock;
+	wrapped.relation_nontransactional_truncate = hook_truncate;
+	wrapped.relation_set_new_filelocator = hook_new_file;
 
 	return overwrite_constant(routine, &wrapped, sizeof(wrapped));
 }

@@ -67,7 +67,6 @@ _PG_init(void)
 	rmgr_init();
 	catalog_redo_init();
 	wal_settings_init(heap_hooks_init());
-	budget_init();
 	pins_init();
 	batch_init();
 

@@ -22,14 +22,19 @@
 
 #include "access/xact.h"
 #include "catalog/storage.h"
+#include "lib/ilist.h"
 #include "storage/bufmgr.h"
 #include "utils/memutils.h"
+#include "utils/rel.h"
 
 #include "common/statement_stack.h"
+#include "compat.h"
 #include "sidecar/batch.h"
 #include "sidecar/copy_stall.h"
 #include "sidecar/pins.h"
+#include "sidecar/write.h"
 #include "wal/settings.h"
+#include "wal/tuple_cid.h"
 
 #define BUCKETS 256
 
@@ -39,27 +44,54 @@
 /* How many earlier changes a new one may extend: an update makes two at a time */
 #define MERGE_DISTANCE 3
 
-Batch batch;
+#define CHANGES_PER_PAGE 120
+
+struct BatchPage
+{
+	RelFileLocator locator;
+	BlockNumber block;
+	Buffer buffer;
+	bool for_new_tuples; /* pinned to put a tuple here, not to change one */
+	bool moved_past;	 /* another page of its relation has been pinned for the same since */
+	bool may_stall;		 /* it has been found fit to stay pinned while a COPY waits */
+
+	/*
+	 * The tuple that an update or delete is working on, or InvalidOffsetNumber.
+	 * If the call fails it may have logged enough to erase t_cid in replay, and
+	 * the tuple gets the sidecar of a lock.
+	 */
+	OffsetNumber in_doubt;
+
+	dlist_node bucket_link;
+	dlist_node age_link;
+	int nchanges;
+	Change changes[CHANGES_PER_PAGE + 1]; /* and one for the tuple in doubt */
+};
+
+static int batch_npages;
+
+/* Has a page been pinned since batch_settle() last ran? */
+static bool unsettled;
+
+/* The last page that was used for old tuples and for new ones, or NULL */
+static BatchPage *recent[2];
 
 /* Each page is on both lists, oldest first.  A relation has one bucket. */
 static dlist_head buckets[BUCKETS];
 static dlist_head pages_by_age = DLIST_STATIC_INIT(pages_by_age);
-
-/* Memory for the first page of a batch, which is often the only one */
-static BatchPage first_page;
 
 /* How many pages have moved_past set */
 static int nmoved_past;
 
 static bool committing;
 
-static inline dlist_head *
+static dlist_head *
 bucket_of(const RelFileLocator *locator)
 {
 	return &buckets[LocatorNumber(*locator) % BUCKETS];
 }
 
-static inline BatchPage *
+static BatchPage *
 oldest_page(void)
 {
 	return dlist_container(BatchPage, age_link, pages_by_age.head.next);
@@ -72,7 +104,7 @@ assert_invariants(void)
 	dlist_iter iter;
 	int npages = 0;
 	int npast = 0;
-	int nrecent = (batch.recent[0] == NULL) + (batch.recent[1] == NULL);
+	int nrecent = (recent[0] == NULL) + (recent[1] == NULL);
 
 	dlist_foreach(iter, &pages_by_age)
 	{
@@ -81,31 +113,30 @@ assert_invariants(void)
 		/* This asserts that the buffer is pinned, too. */
 		Assert(BufferGetBlockNumber(page->buffer) == page->block);
 		Assert(page->nchanges <= CHANGES_PER_PAGE);
-		nrecent += (batch.recent[0] == page) + (batch.recent[1] == page);
+		nrecent += (recent[0] == page) + (recent[1] == page);
 		npast += page->moved_past;
 		npages++;
 	}
-	Assert(npages == batch.npages && npast == nmoved_past);
-	Assert(nrecent == lengthof(batch.recent));
+	Assert(npages == batch_npages && npast == nmoved_past);
+	Assert(nrecent == lengthof(recent));
 #endif
 }
 
 static void
 forget_page(BatchPage *page)
 {
-	Assert(batch.npages > 0);
+	Assert(batch_npages > 0);
 	dlist_delete(&page->bucket_link);
 	dlist_delete(&page->age_link);
-	for (int i = 0; i < (int) lengthof(batch.recent); i++)
+	for (int i = 0; i < (int) lengthof(recent); i++)
 	{
-		if (batch.recent[i] == page)
-			batch.recent[i] = NULL;
+		if (recent[i] == page)
+			recent[i] = NULL;
 	}
 	nmoved_past -= page->moved_past;
-	if (page != &first_page)
-		pfree(page);
-	if (--batch.npages == 0)
-		budget_release();
+	pfree(page);
+	if (--batch_npages == 0)
+		pins_return_budget();
 }
 
 static void
@@ -115,8 +146,8 @@ unpin_page(BatchPage *page)
 	forget_page(page);
 }
 
-static inline PageChanges
-last_changes(BatchPage *page)
+static PageChanges
+final_changes(BatchPage *page)
 {
 	PageChanges result = {page->buffer, page->nchanges, page->changes};
 
@@ -137,7 +168,7 @@ last_changes(BatchPage *page)
 void
 batch_write(BatchPage *page)
 {
-	PageChanges changes = last_changes(page);
+	PageChanges changes = final_changes(page);
 
 	if (changes.nchanges > 0)
 		write_sidecars(&changes, 1);
@@ -160,7 +191,7 @@ group_write(PageGroup *group)
 		return;
 
 	for (int i = 0; i < group->npages; i++)
-		changes[i] = last_changes(group->pages[i]);
+		changes[i] = final_changes(group->pages[i]);
 	write_sidecars(changes, group->npages);
 	while (group->npages > 0)
 		unpin_page(group->pages[--group->npages]);
@@ -186,7 +217,7 @@ group_add(PageGroup *group, BatchPage *page)
 }
 
 /* Write the oldest pages: at most so many, and not "keep". */
-static pg_noinline void
+static void
 write_oldest(int most, bool only_moved_past, const BatchPage *keep)
 {
 	PageGroup group;
@@ -203,17 +234,44 @@ write_oldest(int most, bool only_moved_past, const BatchPage *keep)
 	group_write(&group);
 }
 
-BatchPage *
-batch_find(Relation rel, BlockNumber block, bool for_new_tuples)
+int
+batch_size(void)
+{
+	return batch_npages;
+}
+
+Buffer
+batch_page_buffer(const BatchPage *page)
+{
+	return page->buffer;
+}
+
+bool
+batch_page_has_changes(const BatchPage *page)
+{
+	return page->nchanges > 0;
+}
+
+static bool
+page_is(const BatchPage *page, Relation rel, BlockNumber block)
+{
+	return page->block == block && RelFileLocatorEquals(page->locator, *RelationGetLocator(rel));
+}
+
+static inline BatchPage *
+find_page(Relation rel, BlockNumber block, bool for_new_tuples)
 {
 	dlist_iter iter;
+
+	if (recent[for_new_tuples] && page_is(recent[for_new_tuples], rel, block))
+		return recent[for_new_tuples];
 
 	dlist_reverse_foreach(iter, bucket_of(RelationGetLocator(rel)))
 	{
 		BatchPage *page = dlist_container(BatchPage, bucket_link, iter.cur);
 
-		if (batch_page_is(page, rel, block))
-			return batch.recent[for_new_tuples] = page;
+		if (page_is(page, rel, block))
+			return recent[for_new_tuples] = page;
 	}
 	return NULL;
 }
@@ -232,10 +290,10 @@ is_sparse(const BatchPage *page)
  * A statement reads a relation's pages in order and fills them in order, so a
  * new page of either kind means that it is done with the others of that kind.
  */
-static pg_noinline void
+static void
 move_past(const RelFileLocator *locator, bool for_new_tuples)
 {
-	bool may_keep = batch.npages < HANDFUL_OF_PINS;
+	bool may_keep = batch_npages < HANDFUL_OF_PINS;
 	dlist_mutable_iter iter;
 
 	dlist_foreach_modify(iter, bucket_of(locator))
@@ -259,21 +317,21 @@ move_past(const RelFileLocator *locator, bool for_new_tuples)
 	}
 }
 
-/* Add a page that batch_find() did not find. */
-BatchPage *
-batch_pin(Relation rel, BlockNumber block, bool for_new_tuples)
+/* Add a page that find_page() did not find. */
+static BatchPage *
+pin_page(Relation rel, BlockNumber block, bool for_new_tuples)
 {
 	const RelFileLocator *locator = RelationGetLocator(rel);
-	BatchPage *page = &first_page;
+	BatchPage *page;
 
-	Assert(batch_find(rel, block, for_new_tuples) == NULL);
+	Assert(find_page(rel, block, for_new_tuples) == NULL);
 
-	if (batch.npages > 0)
+	if (batch_npages > 0)
 	{
 		move_past(locator, for_new_tuples);
 		write_reserve_many_pages();
-		page = MemoryContextAlloc(TopTransactionContext, sizeof(BatchPage));
 	}
+	page = MemoryContextAlloc(TopTransactionContext, sizeof(BatchPage));
 	page->buffer = pins_keep(rel, block);
 	page->locator = *locator;
 	page->block = block;
@@ -283,22 +341,46 @@ batch_pin(Relation rel, BlockNumber block, bool for_new_tuples)
 	page->nchanges = 0;
 	dlist_push_tail(bucket_of(locator), &page->bucket_link);
 	dlist_push_tail(&pages_by_age, &page->age_link);
-	batch.npages++;
-	batch.unsettled = true;
+	batch_npages++;
+	unsettled = true;
 
-	return batch.recent[for_new_tuples] = page;
+	return recent[for_new_tuples] = page;
+}
+
+BatchPage *
+batch_get_page(Relation rel, BlockNumber block, bool for_new_tuples)
+{
+	BatchPage *page = find_page(rel, block, for_new_tuples);
+
+	return page ? page : pin_page(rel, block, for_new_tuples);
 }
 
 void
-batch_add_change(BatchPage *page, Change change)
+batch_restore_cmin(const BatchPage *page, OffsetNumber offset, int count, CommandId cid)
 {
-	for (int i = page->nchanges - 1; i >= 0 && i >= page->nchanges - MERGE_DISTANCE; i--)
+	LockBuffer(page->buffer, BUFFER_LOCK_EXCLUSIVE);
+	for (int i = offset; i < offset + count; i++)
+		tuple_set_cid(own_tuple(BufferGetPage(page->buffer), i), cid, false);
+	LockBuffer(page->buffer, BUFFER_LOCK_UNLOCK);
+}
+
+static inline bool
+extend_change(Change *earlier, const Change *later)
+{
+	if (earlier->end != later->offset || earlier->op != later->op || earlier->cid != later->cid ||
+		earlier->xid != later->xid)
+		return false;
+	earlier->end = later->end;
+	return true;
+}
+
+static void
+add_change(BatchPage *page, Change change)
+{
+	for (int i = page->nchanges - 2; i >= 0 && i >= page->nchanges - MERGE_DISTANCE; i--)
 	{
-		if (change_continues(&page->changes[i], change))
-		{
-			page->changes[i].end = change.end;
+		if (extend_change(&page->changes[i], &change))
 			return;
-		}
 	}
 
 	if (page->nchanges == CHANGES_PER_PAGE)
@@ -309,8 +391,71 @@ batch_add_change(BatchPage *page, Change change)
 	page->changes[page->nchanges++] = change;
 }
 
+static inline void
+note_change(BatchPage *page, SidecarOp op, CommandId cid, OffsetNumber offset, int count)
+{
+	Change change = {GetCurrentTransactionIdIfAny(), cid, offset, offset + count, op};
+
+	if (page->nchanges == 0 || !extend_change(&page->changes[page->nchanges - 1], &change))
+		add_change(page, change);
+}
+
+void
+batch_note(BatchPage *page, SidecarOp op, CommandId cid, OffsetNumber offset, int count)
+{
+	note_change(page, op, cid, offset, count);
+}
+
+BatchPage *
+batch_begin_change_on_same_page(Relation rel, ItemPointer tid)
+{
+	BatchPage *page = recent[false];
+
+	if (page == NULL || !page_is(page, rel, ItemPointerGetBlockNumber(tid)))
+		return NULL;
+	page->in_doubt = ItemPointerGetOffsetNumber(tid);
+	return page;
+}
+
+BatchPage *
+batch_begin_change(Relation rel, ItemPointer tid)
+{
+	BatchPage *page = batch_get_page(rel, ItemPointerGetBlockNumber(tid), false);
+
+	page->in_doubt = ItemPointerGetOffsetNumber(tid);
+	return page;
+}
+
+void
+batch_end_change(BatchPage *page, SidecarOp op, CommandId cid, bool changed)
+{
+	OffsetNumber offset = page->in_doubt;
+
+	Assert(page == recent[false]);
+	page->in_doubt = InvalidOffsetNumber;
+	if (changed)
+		note_change(page, op, cid, offset, 1);
+}
+
+void
+batch_note_new_tuple(Relation rel, ItemPointer tid, SidecarOp op, CommandId cid)
+{
+	BlockNumber block = ItemPointerGetBlockNumber(tid);
+	OffsetNumber offset = ItemPointerGetOffsetNumber(tid);
+	BatchPage *page = find_page(rel, block, true);
+
+	/* A page that we had pinned all along cannot have been rebuilt. */
+	if (page == NULL)
+	{
+		page = pin_page(rel, block, true);
+		batch_restore_cmin(page, offset, 1, cid);
+	}
+	note_change(page, op, cid, offset, 1);
+	batch_settle();
+}
+
 /* The pages that have not been looked at are the newest. */
-static pg_noinline void
+static void
 write_pages_unfit_for_stall(void)
 {
 	PageGroup group;
@@ -334,8 +479,8 @@ write_pages_unfit_for_stall(void)
 }
 
 /* Write pages until the rest may stay pinned. */
-void
-batch_trim(void)
+static void
+trim_batch(void)
 {
 	if (!in_statement() || committing)
 		batch_flush();
@@ -346,31 +491,38 @@ batch_trim(void)
 		write_oldest(SIDECAR_MAX_PAGES, true, NULL);
 
 	/* Where they can share a record, many at a time */
-	while (batch.npages > 0 && !budget_claim(batch.npages))
+	while (batch_npages > 0 && !pins_claim_budget(batch_npages))
 	{
-		int share = transaction_allows_many_pages() ? batch.npages / 2 + 1 : 1;
+		int share = transaction_allows_many_pages() ? batch_npages / 2 + 1 : 1;
 
 		if (nmoved_past >= share)
 			write_oldest(share > 1 ? nmoved_past : 1, true, NULL);
 		else
 			write_oldest(share, false, NULL);
 	}
-	batch.unsettled = false;
+	unsettled = false;
 	assert_invariants();
+}
+
+void
+batch_settle(void)
+{
+	if (unsettled)
+		trim_batch();
 }
 
 void
 batch_flush_except(const BatchPage *keep)
 {
-	write_oldest(batch.npages, false, keep);
+	write_oldest(batch_npages, false, keep);
 }
 
 void
 batch_flush(void)
 {
-	if (batch.npages == 1)
+	if (batch_npages == 1)
 		batch_write(oldest_page());
-	else if (batch.npages > 1)
+	else if (batch_npages > 1)
 		batch_flush_except(NULL);
 }
 
@@ -384,12 +536,12 @@ batch_flush(void)
 void
 batch_end_statement(bool no_older_snapshot)
 {
-	Assert(batch.npages > 0 && !in_statement());
+	Assert(batch_npages > 0 && !in_statement());
 	assert_invariants();
 
 	if (no_older_snapshot && transaction_sidecar_level() == LEVEL_MINIMAL)
 	{
-		while (batch.npages > 0)
+		while (batch_npages > 0)
 			unpin_page(oldest_page());
 
 		/* The server skips this if the client leaves RETURNING rows unfetched. */
@@ -433,7 +585,7 @@ void
 batch_abort_subtransaction(SubTransactionId subid)
 {
 	pins_abort_subtransaction(subid);
-	if (batch.npages > 0)
+	if (batch_npages > 0)
 	{
 		unpin_doomed_pages();
 		batch_flush();
@@ -457,7 +609,7 @@ batch_end_transaction(void)
 {
 	committing = false;
 	pins_end_transaction();
-	while (batch.npages > 0)
+	while (batch_npages > 0)
 		forget_page(oldest_page());
 }
 

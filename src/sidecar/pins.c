@@ -35,75 +35,6 @@
 #include "compat.h"
 #include "sidecar/pins.h"
 
-static int batch_pages;
-
-static pg_atomic_uint32 *pins_lent;
-static int own_pins;
-static int borrowed_pins;
-
-/* Borrow what it takes for this many pages to stay pinned.  False if they may not. */
-bool
-budget_claim(int pins)
-{
-	int shortfall = pins - own_pins - borrowed_pins;
-	uint32 lent;
-
-	if (pins > batch_pages)
-		return false;
-	if (shortfall <= 0)
-		return true;
-	if (pins > ShareOfPins() / 3)
-		return false;
-
-	lent = pg_atomic_read_u32(pins_lent);
-	do
-	{
-		if (lent + shortfall > (uint32) NBuffers / 4)
-			return false;
-	} while (!pg_atomic_compare_exchange_u32(pins_lent, &lent, lent + shortfall));
-
-	borrowed_pins += shortfall;
-	return true;
-}
-
-/* The batch is empty. */
-void
-budget_release(void)
-{
-	if (borrowed_pins > 0)
-		pg_atomic_fetch_sub_u32(pins_lent, borrowed_pins);
-	borrowed_pins = 0;
-}
-
-static Size
-budget_size(void)
-{
-	return sizeof(pg_atomic_uint32);
-}
-
-static void
-budget_attach(void *memory, bool found)
-{
-	pins_lent = memory;
-	if (!found)
-		pg_atomic_init_u32(pins_lent, 0);
-
-	/* With very few buffers, even a handful each is too many. */
-	own_pins = Min(HANDFUL_OF_PINS, NBuffers / 8 / MaxBackends);
-}
-
-void
-budget_init(void)
-{
-	static ShmemArea area = {"remote_wal pin budget", budget_size, budget_attach};
-
-	DefineCustomIntVariable("remote_wal.batch_pages",
-							"Sets the most pages a statement keeps pinned before their sidecars are written.",
-							"0 writes each sidecar at once.", &batch_pages, 128, 0, MAX_BATCH_PAGES,
-							PGC_SUSET, 0, NULL, NULL, NULL);
-	shmem_register(&area);
-}
-
 #define BUFFER_GUESSES 256
 
 /* The batch, what one heap call adds to it, and upserts that are nested in index expressions */
@@ -117,8 +48,10 @@ typedef struct BackendPins
 
 typedef struct SharedPins
 {
+	pg_atomic_uint32 pins_lent;
+	char pad1[PG_CACHE_LINE_SIZE];
 	volatile bool worker_is_asleep;
-	char pad[PG_CACHE_LINE_SIZE];
+	char pad2[PG_CACHE_LINE_SIZE];
 	BackendPins backends[FLEXIBLE_ARRAY_MEMBER];
 } SharedPins;
 
@@ -128,7 +61,46 @@ static SharedPins *shared;
 static SubTransactionId owners[MAX_KEPT_PINS];
 static int published;
 
-static pg_noinline Buffer
+static int batch_pages;
+
+static int own_pins;
+static int borrowed_pins;
+
+/* Borrow what it takes for this many pages to stay pinned.  False if they may not. */
+bool
+pins_claim_budget(int pins)
+{
+	int shortfall = pins - own_pins - borrowed_pins;
+	uint32 lent;
+
+	if (pins > batch_pages)
+		return false;
+	if (shortfall <= 0)
+		return true;
+	if (pins > ShareOfPins() / 3)
+		return false;
+
+	lent = pg_atomic_read_u32(&shared->pins_lent);
+	do
+	{
+		if (lent + shortfall > (uint32) NBuffers / 4)
+			return false;
+	} while (!pg_atomic_compare_exchange_u32(&shared->pins_lent, &lent, lent + shortfall));
+
+	borrowed_pins += shortfall;
+	return true;
+}
+
+/* The batch is empty. */
+void
+pins_return_budget(void)
+{
+	if (borrowed_pins > 0)
+		pg_atomic_fetch_sub_u32(&shared->pins_lent, borrowed_pins);
+	borrowed_pins = 0;
+}
+
+static Buffer
 read_with_strategy(Relation rel, BlockNumber block)
 {
 	static BufferAccessStrategy strategy;
@@ -158,7 +130,7 @@ pins_read(Relation rel, BlockNumber block)
 	return *guess = read_with_strategy(rel, block);
 }
 
-static pg_attribute_always_inline void
+static void
 publish(Buffer buffer, Relation rel, SubTransactionId owner)
 {
 	BackendPins *own = &shared->backends[MyProcNumber];
@@ -177,7 +149,7 @@ publish(Buffer buffer, Relation rel, SubTransactionId owner)
 	}
 }
 
-static inline void
+static void
 withdraw_at(int i)
 {
 	BackendPins *own = &shared->backends[MyProcNumber];
@@ -191,7 +163,7 @@ withdraw_at(int i)
 	}
 }
 
-static pg_attribute_always_inline void
+static void
 withdraw(Buffer buffer, bool speculative)
 {
 	const BackendPins *own = &shared->backends[MyProcNumber];
@@ -310,6 +282,11 @@ static void
 pins_attach(void *memory, bool found)
 {
 	shared = memory;
+	if (!found)
+		pg_atomic_init_u32(&shared->pins_lent, 0);
+
+	/* With very few buffers, even a handful each is too many. */
+	own_pins = Min(HANDFUL_OF_PINS, NBuffers / 8 / MaxBackends);
 }
 
 void
@@ -317,5 +294,9 @@ pins_init(void)
 {
 	static ShmemArea area = {"remote_wal kept pins", pins_size, pins_attach};
 
+	DefineCustomIntVariable("remote_wal.batch_pages",
+							"Sets the most pages a statement keeps pinned before their sidecars are written.",
+							"0 writes each sidecar at once.", &batch_pages, 128, 0, MAX_BATCH_PAGES,
+							PGC_SUSET, 0, NULL, NULL, NULL);
 	shmem_register(&area);
 }

@@ -17,10 +17,6 @@
 
 #define MAX_BATCH_PAGES 1024
 
-extern void budget_init(void);
-extern bool budget_claim(int pins);
-extern void budget_release(void);
-
 typedef struct KeptPin
 {
 	Buffer buffer;
@@ -28,6 +24,8 @@ typedef struct KeptPin
 } KeptPin;
 
 extern void pins_init(void);
+extern bool pins_claim_budget(int pins);
+extern void pins_return_budget(void);
 extern Buffer pins_read(Relation rel, BlockNumber block);
 extern Buffer pins_keep(Relation rel, BlockNumber block);
 extern void pins_release(Buffer buffer);

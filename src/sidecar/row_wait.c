@@ -11,8 +11,29 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
+#include "storage/bufmgr.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+
 #include "sidecar/pins.h"
 #include "sidecar/row_wait.h"
+#include "wal/tuple_cid.h"
+
+/* Might changing this tuple mean waiting for another transaction?  The answer is stale at once. */
+static inline bool
+row_may_block(Buffer buffer, OffsetNumber offset)
+{
+	HeapTupleHeader tuple = tuple_at(BufferGetPage(buffer), offset);
+	TransactionId xmax;
+
+	if (tuple == NULL || (tuple->t_infomask & (HEAP_XMAX_INVALID | HEAP_XMAX_COMMITTED)))
+		return false;
+
+	xmax = HeapTupleHeaderGetRawXmax(tuple);
+	return (tuple->t_infomask & HEAP_XMAX_IS_MULTI) ||
+		   (!TransactionIdPrecedes(xmax, RecentXmin) && !TransactionIdIsCurrentTransactionId(xmax));
+}
 
 static bool
 has_updater(Buffer buffer, OffsetNumber offset)
@@ -39,9 +60,32 @@ flush_if(Relation rel, ItemPointer tid, bool (*test)(Buffer, OffsetNumber))
 		batch_flush();
 }
 
+/* For a tuple on a page of the batch.  The heap holds a pin on that page itself. */
+void
+row_wait_with_sidecar(const BatchPage *page, OffsetNumber offset)
+{
+	Buffer buffer;
+	bool may_be_pruning;
+	bool may_block;
+
+	if (batch_size() == 1)
+		return;
+
+	buffer = batch_page_buffer(page);
+	may_be_pruning = !batch_page_has_changes(page);
+	if (may_be_pruning)
+		LockBuffer(buffer, BUFFER_LOCK_SHARE);
+	may_block = row_may_block(buffer, offset);
+	if (may_be_pruning)
+		LockBuffer(buffer, BUFFER_LOCK_UNLOCK);
+
+	if (may_block)
+		batch_flush_except(page);
+}
+
 /* Before a change that gets no sidecar itself */
 void
-row_wait_uncaptured(Relation rel, ItemPointer tid)
+row_wait_without_sidecar(Relation rel, ItemPointer tid)
 {
 	flush_if(rel, tid, row_may_block);
 }

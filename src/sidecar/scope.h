@@ -16,7 +16,7 @@
 extern bool scope_is_plain_apply(Relation rel, SidecarOp op);
 
 static inline bool
-is_captured(Relation rel)
+table_gets_sidecars(Relation rel)
 {
 	return transaction_sidecar_level() != LEVEL_OFF && is_logged_table(rel);
 }
@@ -26,17 +26,17 @@ is_captured(Relation rel)
  * They need our care only if its triggers have pinned something.
  */
 static inline bool
-is_command_captured(Relation rel, CommandId cid)
+command_gets_sidecars(Relation rel, CommandId cid)
 {
-	return is_captured(rel) && (transaction_sidecar_level() == LEVEL_REMOTE ||
-								cid != FirstCommandId || batch_size() > 0);
+	return table_gets_sidecars(rel) && (transaction_sidecar_level() == LEVEL_REMOTE ||
+										cid != FirstCommandId || batch_size() > 0);
 }
 
 /* For a change to one row */
 static inline bool
-is_change_captured(Relation rel, SidecarOp op, CommandId cid)
+change_gets_sidecar(Relation rel, SidecarOp op, CommandId cid)
 {
-	return is_command_captured(rel, cid) &&
+	return command_gets_sidecars(rel, cid) &&
 		   (likely(in_statement()) || !scope_is_plain_apply(rel, op));
 }
 

@@ -51,7 +51,7 @@ write_reserve_many_pages(void)
 	XLogEnsureRecordSpace(SIDECAR_MAX_PAGES - 1, SIDECAR_MAX_PAGES);
 }
 
-static pg_noinline void
+static void
 count_record(const Record *record)
 {
 	int length = record->starts[record->nblocks] - (record->nblocks > 1 ? 0 : 1);
@@ -115,7 +115,7 @@ finish_record(Record *record)
 	record->nblocks = record->ntuples = 0;
 }
 
-static inline void
+static void
 lock_for_record(Record *record, Buffer buffer)
 {
 	if (record->nblocks > 0)
