@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * heap.c
- *	  Wrappers around the heap's callbacks, which learn what changed.
+ *	  The heap hooks, which learn which tuples a statement changes.
  *
  * No supported hook sees the TIDs of COPY, row locks or logical apply, and a table
  * access method of our own would make users' tables depend on the extension.  So
@@ -11,6 +11,10 @@
  * rebuilt from WAL that has no sidecar yet.  An old tuple's page is therefore
  * pinned before the call.  A new tuple's page is not known until after it, but its
  * command id is, and we write that onto the tuple again.
+ *
+ * A heap hook enters with no buffer lock, and holds none across a call to the heap or a call
+ * that can write the batch.  A hook that may have pinned a page settles the batch before it
+ * returns.
  *
  *-------------------------------------------------------------------------
  */
@@ -35,11 +39,12 @@
 /* The callbacks as we found them */
 static TableAmRoutine heap;
 
+/* Insert a tuple, and note it in the batch if it gets a sidecar. */
 static void
 hook_insert(Relation rel, TupleTableSlot *slot, CommandId cid, int options,
 			struct BulkInsertStateData *bistate)
 {
-	/* Table synchronization is one command for all its rows. */
+	/* Table synchronization uses one command for all its rows, unlike logical apply. */
 	bool gets_sidecar =
 		bistate ? command_gets_sidecars(rel, cid) : change_gets_sidecar(rel, SIDECAR_INSERT, cid);
 
@@ -51,6 +56,11 @@ hook_insert(Relation rel, TupleTableSlot *slot, CommandId cid, int options,
 		batch_note_new_tuple(rel, &slot->tts_tid, SIDECAR_INSERT, cid);
 }
 
+/*
+ * Insert many tuples, and note each run of consecutive offsets as one change.  Every run gets
+ * its command id again, since even a page that is in the batch now may have been unpinned
+ * after the heap filled it.
+ */
 static void
 hook_multi_insert(Relation rel, TupleTableSlot **slots, int nslots, CommandId cid, int options,
 				  struct BulkInsertStateData *bistate)
@@ -110,6 +120,7 @@ hook_insert_speculative(Relation rel, TupleTableSlot *slot, CommandId cid, int o
 	LockBuffer(buffer, BUFFER_LOCK_UNLOCK);
 }
 
+/* Confirm or kill a speculative tuple, and hand its page over to the batch. */
 static void
 hook_complete_speculative(Relation rel, TupleTableSlot *slot, uint32 token, bool succeeded)
 {
@@ -135,7 +146,11 @@ hook_complete_speculative(Relation rel, TupleTableSlot *slot, uint32 token, bool
 	batch_settle();
 }
 
-/* Returns the tuple's page, pinned, or NULL if the relation gets no sidecars. */
+/*
+ * Prepare to update or delete a tuple.  Return its page, which is now in the batch, or NULL if
+ * the change gets no sidecar.  If the previous change was on the same page, this one gets a
+ * sidecar too.
+ */
 static inline BatchPage *
 before_old_tuple(Relation rel, ItemPointer tid, SidecarOp op, CommandId cid)
 {
@@ -152,6 +167,10 @@ before_old_tuple(Relation rel, ItemPointer tid, SidecarOp op, CommandId cid)
 	return NULL;
 }
 
+/*
+ * Delete a tuple.  The first try does not wait, so that we can release the batch before a wait
+ * for the row.
+ */
 static TM_Result
 hook_delete(Relation rel, ItemPointer tid, CommandId cid, Snapshot snapshot, Snapshot crosscheck,
 			bool wait, TM_FailureData *tmfd, bool changingPart)
@@ -166,7 +185,7 @@ hook_delete(Relation rel, ItemPointer tid, CommandId cid, Snapshot snapshot, Sna
 	result = heap.tuple_delete(rel, tid, cid, snapshot, crosscheck, false, tmfd, changingPart);
 	if (unlikely(result == TM_BeingModified && wait))
 	{
-		/* That is also the answer for a row that only we have locked. */
+		/* The heap says this even of a row that only we have locked, so look again. */
 		row_wait_with_sidecar(page, offset);
 		result = heap.tuple_delete(rel, tid, cid, snapshot, crosscheck, true, tmfd, changingPart);
 	}
@@ -176,6 +195,7 @@ hook_delete(Relation rel, ItemPointer tid, CommandId cid, Snapshot snapshot, Sna
 	return result;
 }
 
+/* Update a tuple, and note both its old and its new version. */
 static TM_Result
 hook_update(Relation rel, ItemPointer otid, TupleTableSlot *slot, CommandId cid, Snapshot snapshot,
 			Snapshot crosscheck, bool wait, TM_FailureData *tmfd, LockTupleMode *lockmode,
@@ -205,8 +225,9 @@ hook_update(Relation rel, ItemPointer otid, TupleTableSlot *slot, CommandId cid,
 }
 
 /*
- * Replaying a row lock erases t_cid.  The slot has had the locked tuple's page
- * pinned since before the lock was logged, so there is no gap here.
+ * Note the lock that we have just logged on the slot's tuple, because replaying a row lock
+ * erases t_cid.  The slot has had the page pinned since before the lock was logged, so the
+ * page cannot have been rebuilt.
  */
 static void
 note_lock(Relation rel, TupleTableSlot *slot)
@@ -238,6 +259,10 @@ note_lock(Relation rel, TupleTableSlot *slot)
 	batch_settle();
 }
 
+/*
+ * Lock a tuple.  If we keep any pins, try first without waiting, and write the batch before a
+ * wait.
+ */
 static TM_Result
 hook_lock(Relation rel, ItemPointer tid, Snapshot snapshot, TupleTableSlot *slot, CommandId cid,
 		  LockTupleMode mode, LockWaitPolicy wait_policy, uint8 flags, TM_FailureData *tmfd)
@@ -284,6 +309,7 @@ hook_truncate(Relation rel)
 	heap.relation_nontransactional_truncate(rel);
 }
 
+/* Give a relation a new file, which is how TRUNCATE usually empties a table. */
 static void
 hook_new_file(Relation rel, const RelFileLocator *locator, char persistence,
 			  TransactionId *freeze_xid, MultiXactId *min_multi)
@@ -292,7 +318,7 @@ hook_new_file(Relation rel, const RelFileLocator *locator, char persistence,
 	heap.relation_set_new_filelocator(rel, locator, persistence, freeze_xid, min_multi);
 }
 
-/* Returns NULL, or why the callbacks could not be replaced. */
+/* Install the heap hooks.  Return NULL, or the reason why they could not be installed. */
 const char *
 heap_hooks_init(void)
 {

@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * heap.h
- *	  Wrappers around the heap's callbacks, which learn what changed.
+ *	  The heap hooks, which learn which tuples a statement changes.
  *
  *-------------------------------------------------------------------------
  */

@@ -16,6 +16,13 @@
  *
  * A BatchPage pointer is good until the next call that can write a page.
  *
+ * The batch is private to its backend and needs no lock.  Callers must hold no buffer lock,
+ * because writing a page locks it.
+ *
+ * The batch_begin_change, batch_end_change and batch_note_new_tuple functions each combine
+ * several steps, and the helpers for a row that follows the previous one are inline.  With a
+ * call for each step, a bulk INSERT or UPDATE ran about 2% more instructions.
+ *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
@@ -52,8 +59,8 @@ struct BatchPage
 	BlockNumber block;
 	Buffer buffer;
 	bool for_new_tuples; /* pinned to put a tuple here, not to change one */
-	bool moved_past;	 /* another page of its relation has been pinned for the same since */
-	bool may_stall;		 /* it has been found fit to stay pinned while a COPY waits */
+	bool moved_past;	 /* a later page of the same relation and kind has been pinned */
+	bool may_stall;		 /* checked, and may stay pinned while a COPY waits */
 
 	/*
 	 * The tuple that an update or delete is working on, or InvalidOffsetNumber.
@@ -85,18 +92,21 @@ static int nmoved_past;
 
 static bool committing;
 
+/* Return the list that holds this relation's pages, among those of other relations. */
 static dlist_head *
 bucket_of(const RelFileLocator *locator)
 {
 	return &buckets[LocatorNumber(*locator) % BUCKETS];
 }
 
+/* Return the page that was pinned first.  The batch must not be empty. */
 static BatchPage *
 oldest_page(void)
 {
 	return dlist_container(BatchPage, age_link, pages_by_age.head.next);
 }
 
+/* Check that every page is pinned, and that the counters agree with the list. */
 static void
 assert_invariants(void)
 {
@@ -122,6 +132,7 @@ assert_invariants(void)
 #endif
 }
 
+/* Remove a page from the batch and free it.  The caller sees to its pin. */
 static void
 forget_page(BatchPage *page)
 {
@@ -139,6 +150,7 @@ forget_page(BatchPage *page)
 		pins_return_budget();
 }
 
+/* Release a page without writing anything. */
 static void
 unpin_page(BatchPage *page)
 {
@@ -146,6 +158,10 @@ unpin_page(BatchPage *page)
 	forget_page(page);
 }
 
+/*
+ * Return what to write for a page that is about to be released.  That includes a lock on the
+ * tuple in doubt, if there is one.
+ */
 static PageChanges
 final_changes(BatchPage *page)
 {
@@ -164,7 +180,7 @@ final_changes(BatchPage *page)
 	return result;
 }
 
-/* Write a page's sidecars and let it go. */
+/* Write a page's sidecars and release it. */
 void
 batch_write(BatchPage *page)
 {
@@ -182,6 +198,7 @@ typedef struct PageGroup
 	BatchPage *pages[SIDECAR_MAX_PAGES];
 } PageGroup;
 
+/* Write and release the group's pages, and leave the group empty. */
 static void
 group_write(PageGroup *group)
 {
@@ -197,7 +214,10 @@ group_write(PageGroup *group)
 		unpin_page(group->pages[--group->npages]);
 }
 
-/* A record names a relation only once for pages of it that are next to each other. */
+/*
+ * Add a page to the group, and write the group if it is full.  The page goes beside the others
+ * of its relation, because a record names a relation only once for adjacent blocks.
+ */
 static void
 group_add(PageGroup *group, BatchPage *page)
 {
@@ -216,7 +236,10 @@ group_add(PageGroup *group, BatchPage *page)
 		group_write(group);
 }
 
-/* Write the oldest pages: at most so many, and not "keep". */
+/*
+ * Write and release up to "most" pages, oldest first.  Skip "keep", and with only_moved_past
+ * also the pages that the statement may still be working on.
+ */
 static void
 write_oldest(int most, bool only_moved_past, const BatchPage *keep)
 {
@@ -234,30 +257,35 @@ write_oldest(int most, bool only_moved_past, const BatchPage *keep)
 	group_write(&group);
 }
 
+/* Return the number of pages in the batch. */
 int
 batch_size(void)
 {
 	return batch_npages;
 }
 
+/* Return the page's buffer, which is pinned but not locked. */
 Buffer
 batch_page_buffer(const BatchPage *page)
 {
 	return page->buffer;
 }
 
+/* Has a change been noted on this page? */
 bool
 batch_page_has_changes(const BatchPage *page)
 {
 	return page->nchanges > 0;
 }
 
+/* Is this the given block of the given relation? */
 static bool
 page_is(const BatchPage *page, Relation rel, BlockNumber block)
 {
 	return page->block == block && RelFileLocatorEquals(page->locator, *RelationGetLocator(rel));
 }
 
+/* Return this block's page and remember it as the most recent of its kind, or return NULL. */
 static inline BatchPage *
 find_page(Relation rel, BlockNumber block, bool for_new_tuples)
 {
@@ -276,6 +304,7 @@ find_page(Relation rel, BlockNumber block, bool for_new_tuples)
 	return NULL;
 }
 
+/* Has the page so few changed tuples that it should wait to share a record? */
 static bool
 is_sparse(const BatchPage *page)
 {
@@ -287,8 +316,9 @@ is_sparse(const BatchPage *page)
 }
 
 /*
- * A statement reads a relation's pages in order and fills them in order, so a
- * new page of either kind means that it is done with the others of that kind.
+ * Mark a relation's pages of one kind as moved past, before another of that kind is pinned; a
+ * statement reads pages in order and fills them in order.  If the batch has a handful of pages
+ * already, write the first of them that is not sparse, to make room.
  */
 static void
 move_past(const RelFileLocator *locator, bool for_new_tuples)
@@ -317,7 +347,7 @@ move_past(const RelFileLocator *locator, bool for_new_tuples)
 	}
 }
 
-/* Add a page that find_page() did not find. */
+/* Pin a block that is not in the batch and add it.  This can write another page. */
 static BatchPage *
 pin_page(Relation rel, BlockNumber block, bool for_new_tuples)
 {
@@ -347,6 +377,7 @@ pin_page(Relation rel, BlockNumber block, bool for_new_tuples)
 	return recent[for_new_tuples] = page;
 }
 
+/* Return this block's page, pinning it if need be.  Call batch_settle() when done with it. */
 BatchPage *
 batch_get_page(Relation rel, BlockNumber block, bool for_new_tuples)
 {
@@ -355,6 +386,11 @@ batch_get_page(Relation rel, BlockNumber block, bool for_new_tuples)
 	return page ? page : pin_page(rel, block, for_new_tuples);
 }
 
+/*
+ * Give new tuples their command id again, in case their page was rebuilt before we pinned it.
+ * Like a hint, this needs no WAL of its own: the sidecar follows, if anybody can tell the
+ * difference.
+ */
 void
 batch_restore_cmin(const BatchPage *page, OffsetNumber offset, int count, CommandId cid)
 {
@@ -364,6 +400,7 @@ batch_restore_cmin(const BatchPage *page, OffsetNumber offset, int count, Comman
 	LockBuffer(page->buffer, BUFFER_LOCK_UNLOCK);
 }
 
+/* Merge the later change into the earlier one if it continues it, and say whether it did. */
 static inline bool
 extend_change(Change *earlier, const Change *later)
 {
@@ -374,6 +411,10 @@ extend_change(Change *earlier, const Change *later)
 	return true;
 }
 
+/*
+ * Add a change that does not continue the page's last one.  If the page has no room for it,
+ * write the earlier changes, and keep the pin.
+ */
 static void
 add_change(BatchPage *page, Change change)
 {
@@ -391,6 +432,7 @@ add_change(BatchPage *page, Change change)
 	page->changes[page->nchanges++] = change;
 }
 
+/* Note that the current subtransaction has changed "count" tuples, from "offset" on. */
 static inline void
 note_change(BatchPage *page, SidecarOp op, CommandId cid, OffsetNumber offset, int count)
 {
@@ -400,12 +442,17 @@ note_change(BatchPage *page, SidecarOp op, CommandId cid, OffsetNumber offset, i
 		add_change(page, change);
 }
 
+/* Do note_change() for a caller outside this file. */
 void
 batch_note(BatchPage *page, SidecarOp op, CommandId cid, OffsetNumber offset, int count)
 {
 	note_change(page, op, cid, offset, count);
 }
 
+/*
+ * Do batch_begin_change() if the tuple is on the same page as the previous old tuple, and
+ * otherwise return NULL.  This spares most rows the test of whether they get a sidecar.
+ */
 BatchPage *
 batch_begin_change_on_same_page(Relation rel, ItemPointer tid)
 {
@@ -417,6 +464,10 @@ batch_begin_change_on_same_page(Relation rel, ItemPointer tid)
 	return page;
 }
 
+/*
+ * Pin the page of a tuple that the heap is about to update or delete, and mark the tuple as in
+ * doubt until batch_end_change().
+ */
 BatchPage *
 batch_begin_change(Relation rel, ItemPointer tid)
 {
@@ -426,6 +477,7 @@ batch_begin_change(Relation rel, ItemPointer tid)
 	return page;
 }
 
+/* End the doubt about the page's tuple, and note the change if the heap made it. */
 void
 batch_end_change(BatchPage *page, SidecarOp op, CommandId cid, bool changed)
 {
@@ -437,6 +489,7 @@ batch_end_change(BatchPage *page, SidecarOp op, CommandId cid, bool changed)
 		note_change(page, op, cid, offset, 1);
 }
 
+/* Note a tuple that the heap has just stored, and settle the batch. */
 void
 batch_note_new_tuple(Relation rel, ItemPointer tid, SidecarOp op, CommandId cid)
 {
@@ -454,7 +507,10 @@ batch_note_new_tuple(Relation rel, ItemPointer tid, SidecarOp op, CommandId cid)
 	batch_settle();
 }
 
-/* The pages that have not been looked at are the newest. */
+/*
+ * Write the pages that would hold up VACUUM if the running COPY stalled.  Each page is checked
+ * once, so we go from the newest back to the first that has been checked.
+ */
 static void
 write_pages_unfit_for_stall(void)
 {
@@ -478,7 +534,10 @@ write_pages_unfit_for_stall(void)
 	group_write(&group);
 }
 
-/* Write pages until the rest may stay pinned. */
+/*
+ * Write pages until the rest may stay pinned.  None may if no statement hook is there to
+ * release them, or once the commit has begun.
+ */
 static void
 trim_batch(void)
 {
@@ -490,7 +549,7 @@ trim_batch(void)
 	if (nmoved_past >= SIDECAR_MAX_PAGES)
 		write_oldest(SIDECAR_MAX_PAGES, true, NULL);
 
-	/* Where they can share a record, many at a time */
+	/* Get within the budget.  If pages can share a record, write over half at once. */
 	while (batch_npages > 0 && !pins_claim_budget(batch_npages))
 	{
 		int share = transaction_allows_many_pages() ? batch_npages / 2 + 1 : 1;
@@ -504,6 +563,10 @@ trim_batch(void)
 	assert_invariants();
 }
 
+/*
+ * End a heap hook's work.  A hook may pin whatever it needs, so the limits on the batch are
+ * enforced here.
+ */
 void
 batch_settle(void)
 {
@@ -511,12 +574,14 @@ batch_settle(void)
 		trim_batch();
 }
 
+/* Write and release every page but "keep", which may be NULL. */
 void
 batch_flush_except(const BatchPage *keep)
 {
 	write_oldest(batch_npages, false, keep);
 }
 
+/* Write and release every page. */
 void
 batch_flush(void)
 {
@@ -527,11 +592,10 @@ batch_flush(void)
 }
 
 /*
- * The outermost statement returns.  If no snapshot from before its end can be
- * used again, every later command finds its command ids and 0 alike: earlier
- * than itself.  Level minimal then has no use for them.
- *
- * Call this only with a batch, so that a reader never fixes the transaction's level.
+ * Empty the batch, because the outermost statement is returning.  If no snapshot from before
+ * its end can be used again, then to every later command both the real command ids and 0 mean
+ * "earlier", and level minimal writes nothing.  The batch must not be empty, so that a
+ * transaction that only reads never fixes its level.
  */
 void
 batch_end_statement(bool no_older_snapshot)
@@ -552,8 +616,9 @@ batch_end_statement(bool no_older_snapshot)
 }
 
 /*
- * The abort record is in the WAL already, and a standby has removed the files
- * that the subtransaction made.  A sidecar for one of them would stop replay.
+ * Release, unwritten, the pages of files that the aborting subtransaction created.  The abort
+ * record is in the WAL already, so a standby has removed those files, and a sidecar for one of
+ * them would stop replay.
  */
 static void
 unpin_doomed_pages(void)
@@ -593,8 +658,9 @@ batch_abort_subtransaction(SubTransactionId subid)
 }
 
 /*
- * A procedure commits in the middle of a statement, and another library's callback
- * can write after this has run.
+ * Write the batch before the commit record, and have later changes written at once.  A
+ * procedure can commit in the middle of a statement, and another library's callback can change
+ * rows after ours has run.
  */
 void
 batch_pre_commit(void)
@@ -603,7 +669,10 @@ batch_pre_commit(void)
 	batch_flush();
 }
 
-/* After an abort nobody needs the sidecars, and the owner drops the pins. */
+/*
+ * Forget the batch.  Pages are left only after an abort, when nobody needs their sidecars and
+ * the resource owner drops their pins.
+ */
 void
 batch_end_transaction(void)
 {
@@ -613,6 +682,7 @@ batch_end_transaction(void)
 		forget_page(oldest_page());
 }
 
+/* Set up the empty batch when the library is loaded. */
 void
 batch_init(void)
 {

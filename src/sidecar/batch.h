@@ -19,7 +19,7 @@ typedef struct BatchPage BatchPage;
 extern void batch_init(void);
 extern int batch_size(void);
 
-/* For the heap callbacks, each of which ends with batch_settle() */
+/* For the heap hooks, which must settle the batch before they return */
 extern BatchPage *batch_begin_change(Relation rel, ItemPointer tid);
 extern BatchPage *batch_begin_change_on_same_page(Relation rel, ItemPointer tid);
 extern void batch_end_change(BatchPage *page, SidecarOp op, CommandId cid, bool changed);

@@ -7,6 +7,8 @@
  * waits for a pin only if it must freeze something on that page.  So such a COPY
  * keeps the pages that it has filled itself, and no others.
  *
+ * A page is examined under a share lock.  The caller holds a pin and no lock.
+ *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
@@ -35,7 +37,10 @@ copy_stall_is_possible(void)
 	return statement_stack_copy_is_starting();
 }
 
-/* The caller knows that it inserted the first so many tuples. */
+/*
+ * Does this page hold another transaction's tuple, which VACUUM might have to freeze?  The
+ * first known_ours tuples are skipped, because the caller inserted them.
+ */
 bool
 copy_stall_would_hold_up_vacuum(Buffer buffer, int known_ours)
 {

@@ -12,6 +12,9 @@
  * autovacuum by itself.  So we cancel only a VACUUM that is found in a cycle twice,
  * a deadlock_timeout apart.  It is the one member that loses no work by it.
  *
+ * Only the worker runs this code.  It reads the published pins and the PGPROCs without a lock,
+ * and a buffer's waiter under the buffer header's spinlock.
+ *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
@@ -34,6 +37,7 @@
 #include "sidecar/deadlock.h"
 #include "sidecar/pins.h"
 
+/* A process that waits for a page on which another keeps a pin */
 typedef struct PinWait
 {
 	int waiter; /* process ids */
@@ -69,14 +73,15 @@ typedef struct Search
 	List *reached; /* the processes that have been reached */
 } Search;
 
-/* The memory of one look lasts until the end of the next. */
+/* The waits that the last look found in cycles, and the memory that holds them */
 static MemoryContext last_look;
 static List *suspects;
 
+/* When we last looked, and whether we sleep until a backend keeps a pin */
 static TimestampTz looked_at;
 static bool idle;
 
-/* The process that waits for this buffer's last pin, or 0 */
+/* Return the id of the process that waits for this buffer's last pin, or 0.  Set *block. */
 static int
 waiter_for(Buffer buffer, BlockNumber *block)
 {
@@ -90,6 +95,10 @@ waiter_for(Buffer buffer, BlockNumber *block)
 	return pid;
 }
 
+/*
+ * Return a PinWait for each kept pin that somebody waits for.  Set *any_pins to whether any
+ * backend keeps a pin at all.
+ */
 static List *
 find_pin_waits(bool *any_pins)
 {
@@ -346,7 +355,10 @@ cancel_waiter(const PinWait *wait, const List *chain)
 	(void) kill(wait->waiter, SIGINT);
 }
 
-/* Returns whether anybody keeps a pin. */
+/*
+ * Search from each VACUUM that waits for a kept pin, and cancel it if the previous look found
+ * it in a cycle too.  Return whether anybody keeps a pin.
+ */
 static bool
 look_for_deadlocks(void)
 {
@@ -395,7 +407,11 @@ look_for_deadlocks(void)
 	return any_pins;
 }
 
-/* Returns how many milliseconds the worker may sleep. */
+/*
+ * Look for deadlocks once every deadlock_timeout, and return how many milliseconds the worker
+ * may sleep.  When nobody keeps a pin, ask to be woken by the next one, look once more, and
+ * then sleep until woken.
+ */
 long
 deadlock_work(void)
 {

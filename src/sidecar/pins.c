@@ -3,10 +3,10 @@
  * pins.c
  *	  The pins that we take and the server would not.
  *
- * They must not make a page look used: a bulk write would leave its ring of buffers
+ * Our pins must not make a page look used: a bulk write would leave its ring of buffers
  * and push everything else out of the cache.
  *
- * Those that are kept beyond a heap call are published, for the worker to find
+ * Pins that are kept beyond a heap call are published, for the worker to find
  * deadlocks through them.  Only the backend writes its list, and there are no locks:
  * the list of a backend that is part of a deadlock holds still.
  *
@@ -15,6 +15,8 @@
  * load into many partitions.  So each gets a handful without asking, and borrows
  * the rest from a pool that is a quarter of shared_buffers.  Where the server
  * rations pins itself, we take only a third of the ration, or reading ahead stops.
+ *
+ * The pool is one atomic counter, which equals the sum of what all backends have borrowed.
  *
  *-------------------------------------------------------------------------
  */
@@ -46,6 +48,7 @@ typedef struct BackendPins
 	volatile KeptPin pins[MAX_KEPT_PINS];
 } BackendPins;
 
+/* The padding keeps the pool, the flag that every pin reads, and the lists apart. */
 typedef struct SharedPins
 {
 	pg_atomic_uint32 pins_lent;
@@ -63,10 +66,14 @@ static int published;
 
 static int batch_pages;
 
+/* The pins that we may keep without asking, and those that we have from the pool */
 static int own_pins;
 static int borrowed_pins;
 
-/* Borrow what it takes for this many pages to stay pinned.  False if they may not. */
+/*
+ * May the batch keep this many pages pinned?  If so, borrow from the pool whatever that takes,
+ * until pins_return_budget().
+ */
 bool
 pins_claim_budget(int pins)
 {
@@ -91,7 +98,7 @@ pins_claim_budget(int pins)
 	return true;
 }
 
-/* The batch is empty. */
+/* Give back to the pool all that we have borrowed.  The batch must be empty. */
 void
 pins_return_budget(void)
 {
@@ -100,6 +107,7 @@ pins_return_budget(void)
 	borrowed_pins = 0;
 }
 
+/* Pin a block as a bulk read would, which does not make it look more used. */
 static Buffer
 read_with_strategy(Relation rel, BlockNumber block)
 {
@@ -115,7 +123,10 @@ read_with_strategy(Relation rel, BlockNumber block)
 	return ReadBufferExtended(rel, MAIN_FORKNUM, block, RBM_NORMAL, strategy);
 }
 
-/* Neither way raises the usage count of a page that is in use. */
+/*
+ * Pin a block for the current resource owner.  Neither of the two ways that we try raises the
+ * usage count of a page that is in use.
+ */
 Buffer
 pins_read(Relation rel, BlockNumber block)
 {
@@ -130,6 +141,10 @@ pins_read(Relation rel, BlockNumber block)
 	return *guess = read_with_strategy(rel, block);
 }
 
+/*
+ * Add a pin to our shared list, and wake the worker if it has asked for that.  If the list is
+ * full, the pin is kept all the same, and the worker does not see it.
+ */
 static void
 publish(Buffer buffer, Relation rel, SubTransactionId owner)
 {
@@ -149,6 +164,7 @@ publish(Buffer buffer, Relation rel, SubTransactionId owner)
 	}
 }
 
+/* Remove an entry from our shared list, by moving the last entry into its place. */
 static void
 withdraw_at(int i)
 {
@@ -163,6 +179,7 @@ withdraw_at(int i)
 	}
 }
 
+/* Remove the batch's pin, or a speculative one, on this buffer from our shared list. */
 static void
 withdraw(Buffer buffer, bool speculative)
 {
@@ -178,7 +195,10 @@ withdraw(Buffer buffer, bool speculative)
 	}
 }
 
-/* For the top transaction, because a subtransaction can end in the middle of a statement */
+/*
+ * Pin a block for the batch, and publish the pin.  It belongs to the top transaction, because
+ * a subtransaction can end in the middle of a statement.
+ */
 Buffer
 pins_keep(Relation rel, BlockNumber block)
 {
@@ -204,6 +224,7 @@ pins_keep(Relation rel, BlockNumber block)
 	return buffer;
 }
 
+/* Release a pin that pins_keep() took. */
 void
 pins_release(Buffer buffer)
 {
@@ -215,7 +236,10 @@ pins_release(Buffer buffer)
 	CurrentResourceOwner = owner;
 }
 
-/* If the statement fails first, its resource owner drops this one. */
+/*
+ * Pin the page of a speculative tuple, and publish the pin.  If the statement fails before the
+ * insertion completes, its resource owner drops the pin.
+ */
 Buffer
 pins_keep_speculative(Relation rel, BlockNumber block)
 {
@@ -225,6 +249,7 @@ pins_keep_speculative(Relation rel, BlockNumber block)
 	return buffer;
 }
 
+/* Release a pin that pins_keep_speculative() took. */
 void
 pins_release_speculative(Buffer buffer)
 {
@@ -232,6 +257,7 @@ pins_release_speculative(Buffer buffer)
 	ReleaseBuffer(buffer);
 }
 
+/* Withdraw the speculative pins that this subtransaction's abort drops. */
 void
 pins_abort_subtransaction(SubTransactionId subid)
 {
@@ -242,6 +268,7 @@ pins_abort_subtransaction(SubTransactionId subid)
 	}
 }
 
+/* Empty our shared list.  The resource owners drop any pins that are left. */
 void
 pins_end_transaction(void)
 {
@@ -249,6 +276,7 @@ pins_end_transaction(void)
 		shared->backends[MyProcNumber].count = published = 0;
 }
 
+/* Point *pins at a backend's list and return its length.  The list can change meanwhile. */
 int
 pins_of_backend(int proc_number, const volatile KeptPin **pins)
 {
@@ -257,8 +285,9 @@ pins_of_backend(int proc_number, const volatile KeptPin **pins)
 }
 
 /*
- * Backends use no memory barrier, so one that pins a page just now can miss this.
- * The worker looks once more before it sleeps.
+ * Ask the next backend that keeps a pin to wake the worker.  Backends use no memory barrier,
+ * so one that pins a page just now can miss the request.  The worker must therefore look once
+ * more before it sleeps.
  */
 void
 pins_wake_worker_at_next(void)
@@ -266,6 +295,7 @@ pins_wake_worker_at_next(void)
 	shared->worker_is_asleep = true;
 }
 
+/* Does the worker's request to be woken still stand? */
 bool
 pins_will_wake_worker(void)
 {
@@ -278,6 +308,7 @@ pins_size(void)
 	return add_size(offsetof(SharedPins, backends), mul_size(MaxBackends, sizeof(BackendPins)));
 }
 
+/* Attach to the shared area, and work out how many pins we may keep without borrowing. */
 static void
 pins_attach(void *memory, bool found)
 {
@@ -289,6 +320,7 @@ pins_attach(void *memory, bool found)
 	own_pins = Min(HANDFUL_OF_PINS, NBuffers / 8 / MaxBackends);
 }
 
+/* Define remote_wal.batch_pages, and ask for shared memory. */
 void
 pins_init(void)
 {

@@ -7,6 +7,9 @@
  * would break such a cycle by cancelling the VACUUM, but waits for rows are common
  * and can be foreseen, so we wait for one with no pin but the heap's own.
  *
+ * We look at the row under a share lock or a pin, and it can be locked just afterwards.  The
+ * worker covers that case.
+ *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
@@ -35,6 +38,7 @@ row_may_block(Buffer buffer, OffsetNumber offset)
 		   (!TransactionIdPrecedes(xmax, RecentXmin) && !TransactionIdIsCurrentTransactionId(xmax));
 }
 
+/* Has somebody updated or deleted this tuple?  The caller holds the buffer's lock. */
 static bool
 has_updater(Buffer buffer, OffsetNumber offset)
 {
@@ -43,6 +47,7 @@ has_updater(Buffer buffer, OffsetNumber offset)
 	return tuple && tuple_has_updater(tuple);
 }
 
+/* Write the batch if "test", called under a share lock, is true of this tuple. */
 static void
 flush_if(Relation rel, ItemPointer tid, bool (*test)(Buffer, OffsetNumber))
 {
@@ -60,7 +65,13 @@ flush_if(Relation rel, ItemPointer tid, bool (*test)(Buffer, OffsetNumber))
 		batch_flush();
 }
 
-/* For a tuple on a page of the batch.  The heap holds a pin on that page itself. */
+/*
+ * Before a change to a tuple on a page of the batch, write the other pages if the change might
+ * wait.  This page can stay, since the heap pins it during the wait anyway.  We read xmax
+ * without the content lock if we can.  Our pin prevents new pruning, but an earlier prune may
+ * still be moving tuples, and a share lock waits for it.  If we have changed the page, we have
+ * locked it since we pinned it.
+ */
 void
 row_wait_with_sidecar(const BatchPage *page, OffsetNumber offset)
 {
@@ -83,14 +94,17 @@ row_wait_with_sidecar(const BatchPage *page, OffsetNumber offset)
 		batch_flush_except(page);
 }
 
-/* Before a change that gets no sidecar itself */
+/* Before a change that gets no sidecar, write the batch if the change might wait. */
 void
 row_wait_without_sidecar(Relation rel, ItemPointer tid)
 {
 	flush_if(rel, tid, row_may_block);
 }
 
-/* Locking a row's newer versions too can wait, whatever the lock's wait policy. */
+/*
+ * Before a lock that follows a row's updates, write the batch if the row has an updater.
+ * Locking the newer versions can wait, whatever the lock's wait policy.
+ */
 void
 row_wait_newer_versions(Relation rel, ItemPointer tid)
 {

@@ -7,6 +7,8 @@
  * snapshot.  Level minimal needs the command id only if something can read with
  * that snapshot, or an older one, after the change.
  *
+ * These tests read only the backend's own state, and take no lock.
+ *
  *-------------------------------------------------------------------------
  */
 #include "postgres.h"
@@ -16,6 +18,7 @@
 
 #include "sidecar/scope.h"
 
+/* Might a trigger on this table fire in an apply worker? */
 static bool
 has_replica_trigger(Relation rel)
 {
@@ -23,7 +26,7 @@ has_replica_trigger(Relation rel)
 	{
 		char enabled = rel->trigdesc->triggers[i].tgenabled;
 
-		/* A trigger of the worker's can have set the role. */
+		/* An earlier trigger may have changed session_replication_role. */
 		if (enabled == TRIGGER_FIRES_ALWAYS || enabled == TRIGGER_FIRES_ON_REPLICA ||
 			SessionReplicationRole != SESSION_REPLICATION_ROLE_REPLICA)
 			return true;
@@ -31,7 +34,10 @@ has_replica_trigger(Relation rel)
 	return false;
 }
 
-/* Can this change, which no statement makes, do without a sidecar? */
+/*
+ * Can this change, made outside any statement, do without a sidecar?  It can at level minimal,
+ * in an apply worker, if no trigger or open executor can read after it.
+ */
 bool
 scope_is_plain_apply(Relation rel, SidecarOp op)
 {

@@ -15,6 +15,7 @@
 
 extern bool scope_is_plain_apply(Relation rel, SidecarOp op);
 
+/* Can changes to this table get sidecars?  The first call fixes the transaction's level. */
 static inline bool
 table_gets_sidecars(Relation rel)
 {
@@ -22,8 +23,9 @@ table_gets_sidecars(Relation rel)
 }
 
 /*
- * The first command can make no combo id, so replay gets all its changes right.
- * They need our care only if its triggers have pinned something.
+ * Do this command's changes to the table get sidecars?  A transaction's first command can make
+ * no combo id, so replay gets its changes right.  Level minimal skips them, unless the
+ * command's triggers have pinned something.
  */
 static inline bool
 command_gets_sidecars(Relation rel, CommandId cid)
@@ -32,7 +34,7 @@ command_gets_sidecars(Relation rel, CommandId cid)
 										cid != FirstCommandId || batch_size() > 0);
 }
 
-/* For a change to one row */
+/* Does this change to one row get a sidecar?  Logical apply can often do without. */
 static inline bool
 change_gets_sidecar(Relation rel, SidecarOp op, CommandId cid)
 {

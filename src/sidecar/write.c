@@ -44,13 +44,17 @@ typedef struct Record
 	uint8 data[3 * MAX_BLOCK_DATA];
 } Record;
 
-/* Call this before write_sidecars() may be given several pages. */
+/*
+ * Reserve room for a record of many blocks.  Call this before write_sidecars() can be given
+ * several pages, since that may happen during an abort, which must not allocate.
+ */
 void
 write_reserve_many_pages(void)
 {
 	XLogEnsureRecordSpace(SIDECAR_MAX_PAGES - 1, SIDECAR_MAX_PAGES);
 }
 
+/* For a dry run, count the bytes that the record would take in the WAL. */
 static void
 count_record(const Record *record)
 {
@@ -72,6 +76,7 @@ count_record(const Record *record)
 	dry_run_count_record(length);
 }
 
+/* Insert the record into the WAL, and set the LSN of its pages, which are locked. */
 static void
 insert_record(Record *record)
 {
@@ -103,6 +108,7 @@ insert_record(Record *record)
 	stats_add(STATS_SIDECAR_TUPLES, record->ntuples);
 }
 
+/* Write or count the record, unlock its pages, and leave it empty for reuse. */
 static void
 finish_record(Record *record)
 {
@@ -115,6 +121,10 @@ finish_record(Record *record)
 	record->nblocks = record->ntuples = 0;
 }
 
+/*
+ * Lock a buffer exclusively for the record.  If the record is full or the lock is not free,
+ * finish the record first, so that we never wait while we hold a lock.
+ */
 static void
 lock_for_record(Record *record, Buffer buffer)
 {
@@ -129,6 +139,7 @@ lock_for_record(Record *record, Buffer buffer)
 	LockBuffer(buffer, BUFFER_LOCK_EXCLUSIVE);
 }
 
+/* Encode a locked page's runs as the record's next block. */
 static void
 add_block(Record *record, Buffer buffer, const SidecarRun *runs, int nruns)
 {
@@ -137,13 +148,14 @@ add_block(Record *record, Buffer buffer, const SidecarRun *runs, int nruns)
 	int length = sidecar_encode(GetTopFullTransactionIdIfAny(), GetCurrentTransactionIdIfAny(),
 								runs, nruns, opcode + 1, opcode);
 
+	Assert(record->nblocks < SIDECAR_MAX_PAGES);
 	record->buffers[record->nblocks++] = buffer;
 	record->starts[record->nblocks] = start + 1 + length;
 	for (int i = 0; i < nruns; i++)
 		record->ntuples += runs[i].count;
 }
 
-/* The offset, at most "end", where tuples stop having this run's t_cid */
+/* Return the first offset, at most "end", whose tuple does not have this run's t_cid. */
 static OffsetNumber
 end_of_run(Page page, const SidecarRun *run, OffsetNumber end)
 {
@@ -160,6 +172,10 @@ end_of_run(Page page, const SidecarRun *run, OffsetNumber end)
 	return offset;
 }
 
+/*
+ * Lock a page, read the t_cid of its changed tuples, and add them to the record.  The page
+ * stays locked until the record is finished, unless it had nothing to log.
+ */
 static void
 add_page(Record *record, const PageChanges *changed)
 {
@@ -196,7 +212,7 @@ add_page(Record *record, const PageChanges *changed)
 			offset = end_of_run(page, &run, change->end);
 			run.count = offset - run.offset;
 
-			/* Replay gives a plain 0 by itself.  Combo id 0 is not that. */
+			/* Replay gives a plain 0 by itself.  Combo id 0 also needs its flag, so is logged. */
 			if (minimal && run.t_cid == FirstCommandId && !run.combo)
 				continue;
 
