@@ -8,7 +8,7 @@ use RemoteWal::Sequences qw(sql_in_mode);
 use Test::More;
 
 my $node = new_primary('primary');
-sql($node, 'CREATE EXTENSION pg_walinspect; CREATE EXTENSION remote_wal_test');
+sql($node, "CREATE EXTENSION $_") for qw(pg_walinspect pg_buffercache remote_wal_test);
 
 # A transaction for each value, with no round trip that could make it look quiet
 sub draw
@@ -75,8 +75,11 @@ for my $mode (qw(on immediate))
 	cmp_ok($records, '<', 100, "$mode: and writes under a tenth of stock's records");
 }
 
-# Or the worker's records for the windows above would be counted below.
-wait_for_sql($node, 'SELECT count(*) = 0 FROM remote_wal.sequences WHERE log_ahead > 32');
+# Or the worker's records for the windows above would be counted below.  It leaves a window
+# alone if no more than 32 of its values are left.
+wait_for_sql(
+	$node, 'SELECT count(*) = 0 FROM remote_wal.sequences JOIN pg_sequence ON seqrelid = sequence
+	WHERE (restart_value - last_value) / seqincrement > 32');
 sql($node, 'CREATE SEQUENCE stock; SELECT remote_wal.stats_reset()');
 is(join(q{ }, cost_of(sub { draw('off', 'stock', 33_000) })),
 	'1000 1000', 'off: an XID and a record for every 33 values, as on stock');
@@ -109,6 +112,32 @@ cmp_ok(
 	'<',
 	$hot_window / 2,
 	'after a quiet spell the window starts smaller');
+
+# New sequences take over the buffers of busy ones that were dropped.
+my @heirs = map { "heir_$_" } 1 .. 10;
+my $create_heirs = join q{}, map { "CREATE SEQUENCE $_;" } @heirs;
+my $draw_from_heirs = 'SELECT ' . join ', ', map { "max(nextval('$_'))" } @heirs;
+my $heir_buffers =
+  q{SELECT array_agg(bufferid) FROM pg_buffercache JOIN pg_class USING (relfilenode)
+	WHERE relname ~ '^heir_'};
+my $heir_windows =
+  q{SELECT max(log_ahead) FROM remote_wal.sequences WHERE sequence::text ~ '^heir_'};
+
+sql($node, $create_heirs);
+cmp_ok(
+	sql_in_mode(
+		$node, 'immediate', "$draw_from_heirs FROM generate_series(1, 2000) \\gset\n$heir_windows"),
+	'>', 32,
+	'control: busy sequences have wide windows');
+my $old_buffers = sql($node, $heir_buffers);
+sql_in_mode($node, 'on',
+	'DROP SEQUENCE ' . join(', ', @heirs) . "; $create_heirs $draw_from_heirs");
+SKIP:
+{
+	skip 'the server used none of the freed buffers', 1
+	  if sql($node, "SELECT ($heir_buffers) && '$old_buffers'") eq 'f';
+	is(sql($node, $heir_windows), 32, "a sequence does not inherit its buffer's last window");
+}
 
 # Replay goes by the last record, also where that says less than an earlier one.
 sub restart_is_predicted

@@ -5,15 +5,15 @@ use warnings FATAL => 'all';
 
 use PostgreSQL::Test::Utils;
 use RemoteWal qw(
-  new_primary new_standby sql wait_until wait_for_sql catch_up crash pause_worker
-  major_version $WORKER
+  new_primary new_standby session sql set_config wait_until wait_for_sql catch_up crash
+  pause_worker major_version $WORKER
 );
 use RemoteWal::Sequences qw(sql_in_mode promote);
 use Test::More;
 
 my $primary = new_primary('primary',
-	conf =>
-	  "max_prepared_transactions = 2\nallow_in_place_tablespaces = on\nrestart_after_crash = on");
+	conf => "max_prepared_transactions = 2\nallow_in_place_tablespaces = on\n"
+	  . "restart_after_crash = on\nsynchronous_commit = local");
 my $standby = new_standby('standby', $primary);
 
 sub worker_of
@@ -129,8 +129,25 @@ my $dropped = sql($primary, q{SELECT oid FROM pg_database WHERE datname = 'clone
 burst($primary, 'doomed', 'clone');
 sql($primary, 'DROP DATABASE clone');
 
+# A commit that waits for an absent standby has written its record, and not yet removed its
+# files.  The checkpointer publishes that there are names, before it takes our request.
+set_config($primary, 'synchronous_standby_names', 'absent');
+sql($primary, 'CHECKPOINT');
+my $dropper = session($primary);
+burst($primary, 'dropped');
+my $file = $dropper->run(q{SELECT pg_relation_filepath('dropped')});
+$dropper->start('SET synchronous_commit = on; DROP SEQUENCE dropped');
+$dropper->wait_until_blocked('IPC');
+
+# When this window has ended, the worker has had its turn at the earlier ones.
 burst($primary, 'later');
 wait_for_sql($standby, q{SELECT last_value = 5000 FROM later});
+catch_up($primary, $standby);
+ok(-s $primary->data_dir . "/$file", 'control: the worker could still read a dropped sequence');
+ok(!-e $standby->data_dir . "/$file", 'but its file does not come back on the standby');
+set_config($primary, 'synchronous_standby_names', q{});
+$dropper->finish;
+$dropper->quit;
 ok(!-e $standby->data_dir . "/base/$dropped",
 	'a dropped database does not come back on the standby');
 unlike(slurp_file($primary->logfile), qr/ERROR/, 'and the worker met no error');

@@ -3,8 +3,8 @@
 use strict;
 use warnings FATAL => 'all';
 
-use RemoteWal qw(new_primary new_standby session sql set_config);
-use RemoteWal::Sequences qw(sql_in_mode wait_for_standby start_waiting cancel_wait);
+use RemoteWal qw(new_primary new_standby session sql set_config pause_process $WORKER);
+use RemoteWal::Sequences qw(sql_in_mode wait_for_standby start_waiting cancel_wait waits);
 use Test::More;
 
 my $primary = new_primary('primary', conf => "timezone = 'UTC'\nmax_locks_per_transaction = 256");
@@ -56,27 +56,42 @@ is(sql_in_mode($primary, 'immediate', q{COPY part FROM PROGRAM 'echo 1'; TABLE p
 	1, 'COPY into a partition that is being detached');
 $_->quit for $reader, $detacher;
 
-# A reload in the middle of a statement
+# A reload in the middle of a statement, each of whose draws waits briefly for the standby
 
+set_config($primary, 'synchronous_standby_names', 'standby');
+wait_for_standby($primary, $standby, 'sync');
 sql($primary, 'CREATE TABLE dated (id serial, day date)');
 my ($session, $holder) = map { session($primary) } 1 .. 2;
 $holder->run('SELECT pg_advisory_lock(1)');
 $session->start(
 	q{
 	SET remote_wal.sequence_sync = immediate;
+	SET remote_wal.sequence_log_ahead = 0;
+	SELECT remote_wal.stats_reset();
 	INSERT INTO dated (day)
-	SELECT (timestamptz '2000-01-01 23:00+00' + g * interval '1ms')::date FROM generate_series(1, 500) g
-	WHERE g <> 100 OR pg_advisory_xact_lock(1) IS NOT NULL});
+	SELECT (timestamptz '2000-01-01 23:00+00' + g * interval '1ms')::date FROM generate_series(1, 50) g
+	WHERE g <> 10 OR pg_advisory_xact_lock(1) IS NOT NULL});
 $session->wait_until_blocked('Lock');
 set_config($primary, 'timezone', 'Etc/GMT-5');
 $holder->run('SELECT pg_advisory_unlock(1)');
 $session->finish;
-is($session->run('SELECT count(*), count(DISTINCT day) FROM dated'),
-	'500|1', 'a statement sees one time zone');
+SKIP:
+{
+	skip 'a wait may have lasted a second, and then takes in a reload', 1
+	  if sql($primary, 'SELECT sequence_wait_time FROM remote_wal.stats') >= 1000;
+	is($session->run('SELECT count(*), count(DISTINCT day) FROM dated'),
+		'50|1', 'a statement sees one time zone');
+}
 is($session->run('SHOW timezone'), 'Etc/GMT-5', 'control: the next one sees the other');
 
-# But standbys that are named in the middle of a statement count.
+# But standbys that are named in the middle of a statement count, even before our worker has
+# published them.
+set_config($primary, 'synchronous_standby_names', q{});
 $standby->stop;
+my $worker = pause_process($primary, $WORKER, 'Extension');
+END { kill 'CONT', $worker if $worker; }
+is(waits($primary, $session, q{SELECT nextval('s1')}),
+	0, 'control: a draw does not wait for a standby that is not named');
 $holder->run('SELECT pg_advisory_lock(1)');
 $session->start(q{SELECT nextval('s1') FROM pg_advisory_xact_lock(1)});
 $session->wait_until_blocked('Lock');
@@ -89,6 +104,8 @@ $session->wait_until_blocked('Extension');
 $standby->start;
 like(join('|', $session->finish),
 	qr/^\d+\|$/, 'a running statement waits for a standby that is named meanwhile');
+kill 'CONT', $worker;
+undef $worker;
 $_->quit for $session, $holder;
 
 # Another library's commit
