@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * compat.h
- *	  Every difference between PostgreSQL 15, 16, 17 and 18.
+ *	  Every difference between PostgreSQL 15 to 19.
  *
  * The rest of the code is written for the newest server.  Where that has a name for a
  * thing, the older servers get the same name here.
@@ -11,10 +11,11 @@
 #ifndef REMOTE_WAL_COMPAT_H
 #define REMOTE_WAL_COMPAT_H
 
-#if PG_VERSION_NUM < 150001 || PG_VERSION_NUM >= 190000
-#error "remote_wal supports PostgreSQL 15.1 to 18"
+#if PG_VERSION_NUM < 150001 || PG_VERSION_NUM >= 200000
+#error "remote_wal supports PostgreSQL 15.1 to 19"
 #endif
 
+#include "access/xlogreader.h"
 #include "storage/proc.h"
 #include "utils/wait_event.h"
 
@@ -106,6 +107,86 @@ extern PGDLLEXPORT void _PG_init(void);
 #define ReorderBufferAllocChange(reorder) ReorderBufferGetChange(reorder)
 #define FastPathLockGroupsPerBackend 1
 #define FP_LOCK_SLOTS_PER_GROUP FP_LOCK_SLOTS_PER_BACKEND
+#endif
+
+#if PG_VERSION_NUM >= 190000
+
+typedef uint32 InsertOptions;
+typedef uint64 BufferState;
+
+#define TUPLE_DELETE_PARAMS                                                                        \
+	Relation rel, ItemPointer tid, CommandId cid, uint32 options, Snapshot snapshot,               \
+		Snapshot crosscheck, bool wait, TM_FailureData *tmfd
+#define TUPLE_DELETE_ARGS(wait) rel, tid, cid, options, snapshot, crosscheck, wait, tmfd
+#define TUPLE_UPDATE_PARAMS                                                                        \
+	Relation rel, ItemPointer otid, TupleTableSlot *slot, CommandId cid, uint32 options,           \
+		Snapshot snapshot, Snapshot crosscheck, bool wait, TM_FailureData *tmfd,                   \
+		LockTupleMode *lockmode, TU_UpdateIndexes *update_indexes
+#define TUPLE_UPDATE_ARGS                                                                          \
+	rel, otid, slot, cid, options, snapshot, crosscheck, wait, tmfd, lockmode, update_indexes
+#define PLANNER_PARAMS                                                                             \
+	Query *parse, const char *query_string, int cursorOptions, ParamListInfo boundParams,          \
+		ExplainState *es
+#define PLANNER_ARGS parse, query_string, cursorOptions, boundParams, es
+#define SEQUENCE_XLOG_HEADER "commands/sequence_xlog.h"
+#define SessionOrigin() (replorigin_xact_state.origin)
+#define SlotActivePid(slot)                                                                        \
+	((slot)->active_proc == INVALID_PROC_NUMBER ? 0 : GetPGProcByNumber((slot)->active_proc)->pid)
+#define UnlockBufferHeader(header, state) UnlockBufHdr(header)
+#define NameLWLockTranche(id, name) ((void) 0)
+
+/* ReadRecentBuffer() raises the usage count, so it would make a page look used. */
+#define PinRecentBufferQuietly(locator, block, buffer) false
+
+/*
+ * An error no longer releases page locks at once.  Each stays until a resource owner drops a
+ * pin on that page.  The error has forgotten that the lock holds off interrupts.
+ */
+#define UnlockBufferAfterError(buffer)                                                             \
+	do                                                                                             \
+	{                                                                                              \
+		if (BufferIsLockedByMe(buffer))                                                            \
+		{                                                                                          \
+			HOLD_INTERRUPTS();                                                                     \
+			UnlockBuffer(buffer);                                                                  \
+		}                                                                                          \
+	} while (0)
+
+#else
+
+typedef int InsertOptions;
+typedef uint32 BufferState;
+
+#define TUPLE_DELETE_PARAMS                                                                        \
+	Relation rel, ItemPointer tid, CommandId cid, Snapshot snapshot, Snapshot crosscheck,          \
+		bool wait, TM_FailureData *tmfd, bool changingPart
+#define TUPLE_DELETE_ARGS(wait) rel, tid, cid, snapshot, crosscheck, wait, tmfd, changingPart
+#define TUPLE_UPDATE_PARAMS                                                                        \
+	Relation rel, ItemPointer otid, TupleTableSlot *slot, CommandId cid, Snapshot snapshot,        \
+		Snapshot crosscheck, bool wait, TM_FailureData *tmfd, LockTupleMode *lockmode,             \
+		TU_UpdateIndexes *update_indexes
+#define TUPLE_UPDATE_ARGS                                                                          \
+	rel, otid, slot, cid, snapshot, crosscheck, wait, tmfd, lockmode, update_indexes
+#define PLANNER_PARAMS                                                                             \
+	Query *parse, const char *query_string, int cursorOptions, ParamListInfo boundParams
+#define PLANNER_ARGS parse, query_string, cursorOptions, boundParams
+#define SEQUENCE_XLOG_HEADER "commands/sequence.h"
+#define SessionOrigin() replorigin_session_origin
+#define SlotActivePid(slot) ((slot)->active_pid)
+#define UnlockBufferHeader(header, state) UnlockBufHdr(header, state)
+#define NameLWLockTranche(id, name) LWLockRegisterTranche(id, name)
+#define PinRecentBufferQuietly(locator, block, buffer)                                             \
+	ReadRecentBuffer(locator, MAIN_FORKNUM, block, buffer)
+#define UnlockBufferAfterError(buffer) ((void) 0)
+
+#define InvalidReplOriginId InvalidRepOriginId
+#define ReplOriginId RepOriginId
+#define T_RepackStmt T_ClusterStmt
+#define PG_SIG_IGN SIG_IGN
+#define LWLockNewTrancheId(name) LWLockNewTrancheId()
+#define XLogFindNextRecord(state, start, why)                                                      \
+	(*(why) = (state)->errormsg_buf, XLogFindNextRecord(state, start))
+
 #endif
 
 /* From 17 on, a backend reads ahead only with what is left of its share of pins. */

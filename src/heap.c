@@ -41,7 +41,7 @@ static TableAmRoutine heap;
 
 /* Insert a tuple, and note it in the batch if it gets a sidecar. */
 static void
-hook_insert(Relation rel, TupleTableSlot *slot, CommandId cid, int options,
+hook_insert(Relation rel, TupleTableSlot *slot, CommandId cid, InsertOptions options,
 			struct BulkInsertStateData *bistate)
 {
 	/* Table synchronization uses one command for all its rows, unlike logical apply. */
@@ -62,8 +62,8 @@ hook_insert(Relation rel, TupleTableSlot *slot, CommandId cid, int options,
  * after the heap filled it.
  */
 static void
-hook_multi_insert(Relation rel, TupleTableSlot **slots, int nslots, CommandId cid, int options,
-				  struct BulkInsertStateData *bistate)
+hook_multi_insert(Relation rel, TupleTableSlot **slots, int nslots, CommandId cid,
+				  InsertOptions options, struct BulkInsertStateData *bistate)
 {
 	bool gets_sidecar = command_gets_sidecars(rel, cid);
 	int count;
@@ -100,7 +100,7 @@ hook_multi_insert(Relation rel, TupleTableSlot **slots, int nslots, CommandId ci
  * page gets a pin of its own, outside the batch, until the insertion completes.
  */
 static void
-hook_insert_speculative(Relation rel, TupleTableSlot *slot, CommandId cid, int options,
+hook_insert_speculative(Relation rel, TupleTableSlot *slot, CommandId cid, InsertOptions options,
 						struct BulkInsertStateData *bistate, uint32 token)
 {
 	bool gets_sidecar = table_gets_sidecars(rel);
@@ -172,22 +172,21 @@ before_old_tuple(Relation rel, ItemPointer tid, SidecarOp op, CommandId cid)
  * for the row.
  */
 static TM_Result
-hook_delete(Relation rel, ItemPointer tid, CommandId cid, Snapshot snapshot, Snapshot crosscheck,
-			bool wait, TM_FailureData *tmfd, bool changingPart)
+hook_delete(TUPLE_DELETE_PARAMS)
 {
 	OffsetNumber offset = ItemPointerGetOffsetNumber(tid);
 	BatchPage *page = before_old_tuple(rel, tid, SIDECAR_DELETE, cid);
 	TM_Result result;
 
 	if (page == NULL)
-		return heap.tuple_delete(rel, tid, cid, snapshot, crosscheck, wait, tmfd, changingPart);
+		return heap.tuple_delete(TUPLE_DELETE_ARGS(wait));
 
-	result = heap.tuple_delete(rel, tid, cid, snapshot, crosscheck, false, tmfd, changingPart);
+	result = heap.tuple_delete(TUPLE_DELETE_ARGS(false));
 	if (unlikely(result == TM_BeingModified && wait))
 	{
 		/* The heap says this even of a row that only we have locked, so look again. */
 		row_wait_with_sidecar(page, offset);
-		result = heap.tuple_delete(rel, tid, cid, snapshot, crosscheck, true, tmfd, changingPart);
+		result = heap.tuple_delete(TUPLE_DELETE_ARGS(true));
 	}
 
 	batch_end_change(page, SIDECAR_DELETE, cid, result == TM_Ok);
@@ -197,9 +196,7 @@ hook_delete(Relation rel, ItemPointer tid, CommandId cid, Snapshot snapshot, Sna
 
 /* Update a tuple, and note both its old and its new version. */
 static TM_Result
-hook_update(Relation rel, ItemPointer otid, TupleTableSlot *slot, CommandId cid, Snapshot snapshot,
-			Snapshot crosscheck, bool wait, TM_FailureData *tmfd, LockTupleMode *lockmode,
-			TU_UpdateIndexes *update_indexes)
+hook_update(TUPLE_UPDATE_PARAMS)
 {
 	/* Callers may pass the slot's own TID, which the heap overwrites. */
 	OffsetNumber offset = ItemPointerGetOffsetNumber(otid);
@@ -210,8 +207,7 @@ hook_update(Relation rel, ItemPointer otid, TupleTableSlot *slot, CommandId cid,
 	if (page)
 		row_wait_with_sidecar(page, offset);
 
-	result = heap.tuple_update(rel, otid, slot, cid, snapshot, crosscheck, wait, tmfd, lockmode,
-							   update_indexes);
+	result = heap.tuple_update(TUPLE_UPDATE_ARGS);
 	if (page == NULL)
 		return result;
 

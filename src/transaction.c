@@ -20,6 +20,7 @@
 #include "foreign/fdwapi.h"
 #include "foreign/foreign.h"
 #include "utils/memutils.h"
+#include "utils/resowner.h"
 
 #include "command/announce.h"
 #include "common/held_locks.h"
@@ -50,6 +51,9 @@ static List *overtaken_by_lock;
 /* Has a COPY or TRUNCATE run in this transaction since we last looked at the locks? */
 static bool locks_to_check;
 
+/* The resource owner of the subtransaction that is aborting, or NULL */
+static ResourceOwner aborting_owner;
+
 /* Do the parts' work before a commit, and reset them when the transaction has ended. */
 static void
 transaction_callback(XactEvent event, void *arg)
@@ -76,6 +80,7 @@ transaction_callback(XactEvent event, void *arg)
 		case XACT_EVENT_PARALLEL_COMMIT:
 		case XACT_EVENT_PARALLEL_ABORT:
 			pre_commit_done = locks_to_check = false;
+			aborting_owner = NULL;
 			batch_end_transaction();
 			command_end_transaction();
 			label_end_transaction();
@@ -87,12 +92,38 @@ transaction_callback(XactEvent event, void *arg)
 	}
 }
 
+/*
+ * Write the batch once an aborting subtransaction has released its buffers.  Until then it may
+ * still have a page locked, on PostgreSQL 19, and we would wait for our own lock for ever.  Its
+ * locks on relations, and its list of files to remove, are still there at this point.
+ */
+static void
+release_callback(ResourceReleasePhase phase, bool is_commit, bool is_top_level, void *arg)
+{
+	if (CurrentResourceOwner == aborting_owner && phase == RESOURCE_RELEASE_BEFORE_LOCKS)
+	{
+		aborting_owner = NULL;
+		batch_abort_subtransaction(GetCurrentSubTransactionId());
+	}
+}
+
+/*
+ * Note which subtransaction aborts.  The release callback runs for every resource owner, so only
+ * a backend that uses subtransactions registers it.
+ */
 static void
 subtransaction_callback(SubXactEvent event, SubTransactionId subid, SubTransactionId parent,
 						void *arg)
 {
-	if (event == SUBXACT_EVENT_ABORT_SUB)
-		batch_abort_subtransaction(subid);
+	static bool release_callback_registered;
+
+	if (event == SUBXACT_EVENT_START_SUB && !release_callback_registered)
+	{
+		RegisterResourceReleaseCallback(release_callback, NULL);
+		release_callback_registered = true;
+	}
+	else if (event == SUBXACT_EVENT_ABORT_SUB)
+		aborting_owner = CurTransactionResourceOwner;
 }
 
 static void

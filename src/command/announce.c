@@ -58,7 +58,7 @@ insert_record(const CommandRecord *command)
 
 	if (transaction_wal_settings()->dry_run)
 	{
-		int origin = replorigin_session_origin != InvalidRepOriginId ? 1 + sizeof(RepOriginId) : 0;
+		int origin = SessionOrigin() != InvalidReplOriginId ? 1 + sizeof(ReplOriginId) : 0;
 
 		dry_run_count_record(origin + SizeOfXLogRecordDataHeaderShort + length);
 		return;
@@ -132,6 +132,16 @@ is_announced(CommandId cid)
 }
 
 /*
+ * Is this the copy that REPACK CONCURRENTLY brings up to date?  The server keeps those changes
+ * out of change streams, so a command record would announce nothing.
+ */
+static bool
+is_repack_copy(Relation rel)
+{
+	return OidIsValid(rel->rd_rel->relrewrite) && statement_stack_utility() == T_RepackStmt;
+}
+
+/*
  * Announce the command that is about to change "rel", if commands are logged and this one
  * needs a record.  Call this before the heap, which may log TOAST rows and row locks ahead
  * of the change itself.
@@ -139,7 +149,8 @@ is_announced(CommandId cid)
 void
 command_before_change(Relation rel, CommandId cid)
 {
-	if (transaction_wal_settings()->log_commands && !is_announced(cid) && is_logged_table(rel))
+	if (transaction_wal_settings()->log_commands && !is_announced(cid) && is_logged_table(rel) &&
+		!is_repack_copy(rel))
 		announce(cid);
 }
 

@@ -12,8 +12,10 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "funcapi.h"
 #include "utils/lsyscache.h"
+#include "utils/tuplestore.h"
 
 #include "common/result.h"
 

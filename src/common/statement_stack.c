@@ -98,6 +98,13 @@ in_statement(void)
 	return innermost != NULL;
 }
 
+/* Return the kind of the innermost statement if it is a utility statement, or else T_Invalid. */
+NodeTag
+statement_stack_utility(void)
+{
+	return innermost ? innermost->utility : T_Invalid;
+}
+
 static void
 executor_gone(void *arg)
 {

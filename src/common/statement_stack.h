@@ -47,6 +47,7 @@ extern bool runs_in_unnamed_portal(const char *source_text);
 
 /* For the parts that act on a change */
 extern bool in_statement(void);
+extern NodeTag statement_stack_utility(void);
 extern int statement_stack_live_executors(void);
 extern Attribution statement_stack_attribution(void);
 extern bool same_outermost_statement(const Attribution *a, const Attribution *b);

@@ -26,6 +26,7 @@
 #include "utils/memutils.h"
 #include "utils/pg_lsn.h"
 
+#include "compat.h"
 #include "inspect/reader.h"
 #include "inspect/segment.h"
 #include "sidecar/batch.h"
@@ -262,14 +263,15 @@ static bool
 find_record(XLogReaderState *state, XLogRecPtr start)
 {
 	const Reader *reader = state->private_data;
-	XLogRecPtr found = XLogFindNextRecord(state, start);
+	char *why;
+	XLogRecPtr found = XLogFindNextRecord(state, start, &why);
 
 	/* After a WAL switch, the rest of the segment has no page headers to go by. */
 	if (XLogRecPtrIsInvalid(found) && !reader->reached_end)
-		found = XLogFindNextRecord(state, start - XLogSegmentOffset(start, wal_segment_size));
+		found = XLogFindNextRecord(state, start - XLogSegmentOffset(start, wal_segment_size), &why);
 
 	if (XLogRecPtrIsInvalid(found) && !reader->reached_end)
-		report_unreadable(reader, start, state->errormsg_buf);
+		report_unreadable(reader, start, why);
 	return !XLogRecPtrIsInvalid(found);
 }
 

@@ -30,6 +30,7 @@
 #include "utils/fmgroids.h"
 #include "utils/syscache.h"
 
+#include "compat.h"
 #include "sequence/identity_plan.h"
 #include "sequence/label.h"
 #include "sequence/policy.h"
@@ -176,8 +177,7 @@ durable_function(void)
  * discards the plan by granting on its schema.
  */
 static PlannedStmt *
-plan_with_draws(Query *parse, const char *query_string, int cursorOptions,
-				ParamListInfo boundParams)
+plan_with_draws(PLANNER_PARAMS)
 {
 	QueryDraws draws = {0};
 	PlannedStmt *plan;
@@ -193,7 +193,7 @@ plan_with_draws(Query *parse, const char *query_string, int cursorOptions,
 			lacked_extension = true;
 	}
 
-	plan = next_planner(parse, query_string, cursorOptions, boundParams);
+	plan = next_planner(PLANNER_ARGS);
 	plan->relationOids =
 		lappend_oid(list_concat(plan->relationOids, draws.sequences), SecLabelRelationId);
 	return plan;
@@ -219,15 +219,14 @@ may_have_unseen_draws(const Query *parse)
 
 /* This is our planner hook.  It leaves a query alone unless "immediate" could apply to it. */
 static PlannedStmt *
-identity_planner(Query *parse, const char *query_string, int cursorOptions,
-				 ParamListInfo boundParams)
+identity_planner(PLANNER_PARAMS)
 {
 	/* We ask for every query, so that commits in a database without labels have nothing to do. */
 	labels_try_look_up();
 
 	if ((labels_may_exist() || setting_is_immediate()) && may_have_unseen_draws(parse))
-		return plan_with_draws(parse, query_string, cursorOptions, boundParams);
-	return next_planner(parse, query_string, cursorOptions, boundParams);
+		return plan_with_draws(PLANNER_ARGS);
+	return next_planner(PLANNER_ARGS);
 }
 
 /* Has this backend ever made a plan that needed durable() while the extension was missing? */

@@ -195,7 +195,7 @@ is_logical(int pid)
 		ReplicationSlot *slot = &ReplicationSlotCtl->replication_slots[i];
 
 		SpinLockAcquire(&slot->mutex);
-		logical = slot->in_use && slot->active_pid == pid && SlotIsLogical(slot);
+		logical = slot->in_use && SlotActivePid(slot) == pid && SlotIsLogical(slot);
 		SpinLockRelease(&slot->mutex);
 	}
 	LWLockRelease(ReplicationSlotControlLock);

@@ -24,6 +24,8 @@
 #include "common/stats.h"
 #include "sequence/tuple.h"
 
+#include SEQUENCE_XLOG_HEADER
+
 /* sequence.c keeps this to itself.  It is all of the page's special space. */
 #define SEQUENCE_MAGIC 0x1717
 

@@ -46,6 +46,8 @@
 #include "sequence/tuple.h"
 #include "sequence/window_expiry.h"
 
+#define TRANCHE_NAME "RemoteWalWideWindows"
+
 #define MAX_WIDE_WINDOWS 1024
 
 /* The worker ends a window of this age.  A busy sequence renews its window much sooner. */
@@ -467,8 +469,8 @@ expiry_attach(void *memory, bool found)
 {
 	list = memory;
 	if (!found)
-		LWLockInitialize(&list->list_lock, LWLockNewTrancheId());
-	LWLockRegisterTranche(list->list_lock.tranche, "RemoteWalWideWindows");
+		LWLockInitialize(&list->list_lock, LWLockNewTrancheId(TRANCHE_NAME));
+	NameLWLockTranche(list->list_lock.tranche, TRANCHE_NAME);
 }
 
 void

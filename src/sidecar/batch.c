@@ -30,6 +30,7 @@
 #include "access/xact.h"
 #include "catalog/storage.h"
 #include "lib/ilist.h"
+#include "miscadmin.h"
 #include "storage/bufmgr.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
@@ -649,8 +650,15 @@ unpin_doomed_pages(void)
 void
 batch_abort_subtransaction(SubTransactionId subid)
 {
+	dlist_iter iter;
+
 	pins_abort_subtransaction(subid);
-	if (batch_npages > 0)
+
+	/* The error may have come while we had locked a page that only the batch had pinned. */
+	dlist_foreach(iter, &pages_by_age)
+		UnlockBufferAfterError(dlist_container(BatchPage, age_link, iter.cur)->buffer);
+
+	if (batch_size() > 0)
 	{
 		unpin_doomed_pages();
 		batch_flush();

@@ -86,12 +86,12 @@ static int
 waiter_for(Buffer buffer, BlockNumber *block)
 {
 	BufferDesc *header = GetBufferDescriptor(buffer - 1);
-	uint32 state = LockBufHdr(header);
+	BufferState state = LockBufHdr(header);
 	int pid =
 		(state & BM_PIN_COUNT_WAITER) ? GetPGProcByNumber(header->wait_backend_pgprocno)->pid : 0;
 
 	*block = header->tag.blockNum;
-	UnlockBufHdr(header, state);
+	UnlockBufferHeader(header, state);
 	return pid;
 }
 

@@ -136,7 +136,7 @@ pins_read(Relation rel, BlockNumber block)
 	Buffer *guess = &last_seen[hash % BUFFER_GUESSES];
 
 	/* Small transactions come back to the same few pages; spare those the lookup. */
-	if (BufferIsValid(*guess) && ReadRecentBuffer(*locator, MAIN_FORKNUM, block, *guess))
+	if (BufferIsValid(*guess) && PinRecentBufferQuietly(*locator, block, *guess))
 		return *guess;
 	return *guess = read_with_strategy(rel, block);
 }

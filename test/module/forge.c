@@ -38,7 +38,8 @@ forge_sidecar(PG_FUNCTION_ARGS)
 	if (PG_ARGISNULL(0))
 	{
 		XLogBeginInsert();
-		XLogRegisterData(VARDATA(payloads[0]), VARSIZE(payloads[0]) - VARHDRSZ);
+		XLogRegisterData(VARDATA(DatumGetPointer(payloads[0])),
+						 VARSIZE(DatumGetPointer(payloads[0])) - VARHDRSZ);
 		PG_RETURN_LSN(XLogInsert(REMOTE_WAL_RMGR_ID, opcode));
 	}
 
@@ -53,7 +54,8 @@ forge_sidecar(PG_FUNCTION_ARGS)
 	for (int i = 0; i < count; i++)
 	{
 		XLogRegisterBuffer(i, buffers[i], REGBUF_STANDARD | REGBUF_KEEP_DATA | image);
-		XLogRegisterBufData(i, VARDATA(payloads[i]), VARSIZE(payloads[i]) - VARHDRSZ);
+		XLogRegisterBufData(i, VARDATA(DatumGetPointer(payloads[i])),
+							VARSIZE(DatumGetPointer(payloads[i])) - VARHDRSZ);
 	}
 	lsn = XLogInsert(REMOTE_WAL_RMGR_ID, opcode);
 	for (int i = 0; i < count; i++)

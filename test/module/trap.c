@@ -33,7 +33,7 @@ trap(const char *call)
 }
 
 static void
-trap_insert(Relation rel, TupleTableSlot *slot, CommandId cid, int options,
+trap_insert(Relation rel, TupleTableSlot *slot, CommandId cid, InsertOptions options,
 			struct BulkInsertStateData *bistate)
 {
 	heap.tuple_insert(rel, slot, cid, options, bistate);
@@ -41,15 +41,15 @@ trap_insert(Relation rel, TupleTableSlot *slot, CommandId cid, int options,
 }
 
 static void
-trap_multi_insert(Relation rel, TupleTableSlot **slots, int nslots, CommandId cid, int options,
-				  struct BulkInsertStateData *bistate)
+trap_multi_insert(Relation rel, TupleTableSlot **slots, int nslots, CommandId cid,
+				  InsertOptions options, struct BulkInsertStateData *bistate)
 {
 	heap.multi_insert(rel, slots, nslots, cid, options, bistate);
 	trap("multi_insert");
 }
 
 static void
-trap_speculative(Relation rel, TupleTableSlot *slot, CommandId cid, int options,
+trap_speculative(Relation rel, TupleTableSlot *slot, CommandId cid, InsertOptions options,
 				 struct BulkInsertStateData *bistate, uint32 token)
 {
 	heap.tuple_insert_speculative(rel, slot, cid, options, bistate, token);
@@ -57,23 +57,18 @@ trap_speculative(Relation rel, TupleTableSlot *slot, CommandId cid, int options,
 }
 
 static TM_Result
-trap_delete(Relation rel, ItemPointer tid, CommandId cid, Snapshot snapshot, Snapshot crosscheck,
-			bool wait, TM_FailureData *tmfd, bool changingPart)
+trap_delete(TUPLE_DELETE_PARAMS)
 {
-	TM_Result result =
-		heap.tuple_delete(rel, tid, cid, snapshot, crosscheck, wait, tmfd, changingPart);
+	TM_Result result = heap.tuple_delete(TUPLE_DELETE_ARGS(wait));
 
 	trap("delete");
 	return result;
 }
 
 static TM_Result
-trap_update(Relation rel, ItemPointer otid, TupleTableSlot *slot, CommandId cid, Snapshot snapshot,
-			Snapshot crosscheck, bool wait, TM_FailureData *tmfd, LockTupleMode *lockmode,
-			TU_UpdateIndexes *update_indexes)
+trap_update(TUPLE_UPDATE_PARAMS)
 {
-	TM_Result result = heap.tuple_update(rel, otid, slot, cid, snapshot, crosscheck, wait, tmfd,
-										 lockmode, update_indexes);
+	TM_Result result = heap.tuple_update(TUPLE_UPDATE_ARGS);
 
 	trap("update");
 	return result;

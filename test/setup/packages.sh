@@ -47,7 +47,7 @@ need_tools() {
 }
 
 distribution_major() {
-	can_install || die "PostgreSQL 15 to 18 with its server headers is missing; install it, or set PG_CONFIG"
+	can_install || die "PostgreSQL 15 to 19 with its server headers is missing; install it, or set PG_CONFIG"
 	update_package_lists >&2
 	apt-cache depends postgresql | sed -n 's/.*Depends: postgresql-\([0-9]*\)$/\1/p'
 }
@@ -65,7 +65,7 @@ need_server() {
 	else
 		die "there is no \"$pg_config\"; set PG_CONFIG to a server's pg_config"
 	fi
-	((major >= 15 && major <= 18)) || die "PostgreSQL $major is not supported; set PG_CONFIG to one of 15 to 18"
+	((major >= 15 && major <= 19)) || die "PostgreSQL $major is not supported; set PG_CONFIG to one of 15 to 19"
 
 	if ! command -v "$pg_config" >/dev/null || [ ! -f "$("$pg_config" --includedir-server)/postgres.h" ]; then
 		install_packages "PostgreSQL $major's server header set" "postgresql-server-dev-$major" libc6-dev

@@ -7,7 +7,8 @@
 create_conda_prefix() {
 	local prefix=$1 version=$2
 	command -v micromamba >/dev/null || die "micromamba is missing; it is needed for conda-forge's PostgreSQL $version"
-	micromamba create -q -y -p "$prefix" --override-channels -c conda-forge "postgresql=$version" >/dev/null
+	micromamba create -q -y -p "$prefix" --override-channels -c conda-forge "postgresql=$version" >/dev/null ||
+		die "could not get PostgreSQL $version from conda-forge, which may not have it yet; set PG_CONFIG to a server's pg_config, or run make test-core PG_SOURCE=folder"
 
 	# It was built with another compiler, against another C library.
 	mkdir "$prefix/compat"
