@@ -76,11 +76,14 @@ install_server() {
 
 # install_releases PG_CONFIG: makes one more copy of the server for each earlier release, and exports
 # its folder of programs as, for example, RELEASE_0_1_0_BINDIR.  The releases are built from git
-# history, and the tests that need them skip without it.
+# history, and the tests that need them skip without it.  Each is listed with its commit and the
+# newest PostgreSQL that it builds on.
 install_releases() {
-	local release version commit
-	for release in 0_1_0:d8d4f30 0_2_0:fe10b5d; do
-		version=${release%:*} commit=${release#*:}
+	local release version commit newest major=$1
+	[[ $major =~ ^[0-9.]+$ ]] || major=$("$1" --version | cut -d' ' -f2)
+	for release in 0_1_0:d8d4f30:18 0_2_0:fe10b5d:18; do
+		IFS=: read -r version commit newest <<<"$release"
+		((${major%%[!0-9]*} <= newest)) || continue
 		git -C "$source_dir" cat-file -e "$commit^{commit}" 2>/dev/null || continue
 		install_server "release-$version" "$1" "$commit"
 		export "RELEASE_${version}_BINDIR=$bindir"

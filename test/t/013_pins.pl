@@ -127,7 +127,7 @@ for my $case (
 my @advisory = ('SELECT pg_advisory_xact_lock(5)', 'PERFORM pg_advisory_xact_lock(5)');
 is(start_triangle(@advisory), 1, 'control: a wait for an advisory lock keeps its pin');
 $vacuum->start('VACUUM FREEZE v');
-$vacuum->wait_until_blocked('BufferPin');
+$vacuum->wait_until_blocked_by_pin;
 $holder->run('COMMIT; BEGIN');
 is(finish_triangle(), 2, '... and VACUUM FREEZE waits until that lock is released');
 

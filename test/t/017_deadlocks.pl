@@ -5,6 +5,7 @@ use warnings FATAL => 'all';
 
 use PostgreSQL::Test::Utils;
 use RemoteWal qw(new_primary session sql set_config wait_for_sql pause_process $WORKER);
+use RemoteWal::Session qw($AWAITS_PIN);
 use Test::More;
 
 my $node = new_primary('primary', conf => "deadlock_timeout = 100ms\nautovacuum_naptime = 1");
@@ -45,7 +46,7 @@ sub block_vacuum
 	my ($cast) = @_;
 
 	$cast->{vacuum}->start("VACUUM FREEZE $cast->{table}");
-	$cast->{vacuum}->wait_until_blocked('BufferPin');
+	$cast->{vacuum}->wait_until_blocked_by_pin;
 	return $cast;
 }
 
@@ -156,7 +157,7 @@ my @pair = map { new_cast() } 0, 1;
 block_vacuum(block_writer($pair[$_], advisory($_), $pair[ 1 - $_ ]{holder})) for 0, 1;
 close_cycle($_) for @pair;
 wait_for_sql($node,
-	q{SELECT count(*) = 0 FROM pg_stat_activity WHERE wait_event_type IN ('Lock', 'BufferPin')});
+	"SELECT count(*) = 0 FROM pg_stat_activity WHERE wait_event_type = 'Lock' OR $AWAITS_PIN");
 is( join(q{ }, (sort map { outcome($_, @all) } @pair), broken() - $before),
 	'|| ||user request 1',
 	'of two VACUUMs in a cycle, one is cancelled');
@@ -182,10 +183,8 @@ sql($node, "
 block_writer($cast, @duplicate);
 $before = broken();
 set_config($node, 'autovacuum', 'on');
-wait_for_sql(
-	$node, q{
-	SELECT true FROM pg_stat_activity WHERE wait_event_type = 'BufferPin' AND query ~ 'to prevent wraparound'}
-);
+wait_for_sql($node,
+	"SELECT true FROM pg_stat_activity WHERE $AWAITS_PIN AND query ~ 'to prevent wraparound'");
 is(outcome(close_cycle($cast), qw(holder writer)) . (broken() - $before),
 	'|1', 'an anti-wraparound autovacuum is cancelled too');
 

@@ -1,10 +1,11 @@
-# A bulk write leaves as much in shared_buffers, and reads as often, as at level off.
+# A bulk write leaves as much in shared_buffers, and reads as often, as at level off.  Nor do
+# small writes make a page look more used.
 
 use strict;
 use warnings FATAL => 'all';
 
 use PostgreSQL::Test::Utils;
-use RemoteWal qw(new_primary sql wait_for_sql major_version);
+use RemoteWal qw(new_primary sql set_config wait_for_sql major_version);
 use Test::More;
 
 my $node = new_primary('primary',
@@ -96,5 +97,22 @@ for my $case (
 
 ok( $left{COPY} > 700 && $left{'INSERT ... SELECT'} < 100,
 	'control: the count tells a write with a ring from one without');
+
+# The usage count of a page that has got three rows, each from a statement of its own
+sub usage_after_inserts
+{
+	my ($level) = @_;
+
+	sql($node, "DROP TABLE t; $plain");
+	set_config($node, 'remote_wal.level', $level);
+	return sql(
+		$node, q{
+		INSERT INTO t VALUES (1); INSERT INTO t VALUES (2); INSERT INTO t VALUES (3);
+		SELECT usagecount FROM pg_buffercache WHERE relfilenode = pg_relation_filenode('t')});
+}
+
+my $usage = usage_after_inserts('off');
+cmp_ok($usage, '<', 5, 'control: three inserts leave the usage count below its limit');
+is(usage_after_inserts('remote'), $usage, 'single-row inserts raise it no more than at level off');
 
 done_testing();

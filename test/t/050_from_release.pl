@@ -33,7 +33,7 @@ my @releases = (
 		has_many_page_sidecars => 1,
 	});
 
-plan skip_all => 'the git history with the releases is not here'
+plan skip_all => 'the releases need the git history, and PostgreSQL 18 or older'
   if grep { !$_->{bindir} } @releases;
 
 # The release that is being tested, and its servers

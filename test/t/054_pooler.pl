@@ -42,6 +42,9 @@ wait_until('pgbouncer listens', sub { -e $node->host . "/.s.PGSQL.$port" });
 sub pooled
 {
 	my ($database, $input, $output) = @_;
+
+	# The psql of 19's betas asks for a protocol that does not exist, and pgbouncer 1.18 hangs up.
+	local $ENV{PGMAXPROTOCOLVERSION} = '3.0';
 	return IPC::Run::start([ qw(psql -XAtq -h), $node->host, '-p', $port, $database ],
 		$input, $output, IPC::Run::timeout($PostgreSQL::Test::Utils::timeout_default));
 }

@@ -38,7 +38,7 @@ $writer->start('INSERT INTO t VALUES (1) RETURNING pg_advisory_xact_lock(1)');
 $writer->wait_until_blocked('Lock');
 my $before = peak_memory();
 $vacuum->start('VACUUM FREEZE t');
-$vacuum->wait_until_blocked('BufferPin');
+$vacuum->wait_until_blocked_by_pin;
 
 # Closing the cycle shows that the worker has searched the queue.
 $holder->run('ANALYZE t; COMMIT');

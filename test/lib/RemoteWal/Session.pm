@@ -6,8 +6,14 @@ use strict;
 use warnings FATAL => 'all';
 
 use Carp qw(croak);
+use Exporter qw(import);
 use IPC::Run;
 use PostgreSQL::Test::Utils;
+
+our @EXPORT_OK = qw($AWAITS_PIN);
+
+# A wait for a pin, as a condition on pg_stat_activity.  PostgreSQL 19 renamed the event.
+our $AWAITS_PIN = q{wait_event IN ('BufferPin', 'BufferCleanup')};
 
 my $marker = 'end of statement';
 
@@ -81,6 +87,16 @@ sub wait_until_blocked
 	$self->{node}->poll_query_until('postgres',
 		"SELECT wait_event_type = '$type' FROM pg_stat_activity WHERE pid = $self->{pid}")
 	  or croak "the session never had a wait of type $type";
+	return;
+}
+
+# Wait until the backend waits for others to unpin a page.
+sub wait_until_blocked_by_pin
+{
+	my ($self) = @_;
+	$self->{node}->poll_query_until('postgres',
+		"SELECT $AWAITS_PIN FROM pg_stat_activity WHERE pid = $self->{pid}")
+	  or croak 'the session never waited for a pin';
 	return;
 }
 
