@@ -10,6 +10,10 @@ AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
 CREATE FUNCTION pinned_pages(rel regclass) RETURNS integer
 AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
 
+-- Raise an error with the relation's last page locked.  The batch must have that page pinned.
+CREATE FUNCTION fail_without_pin(rel regclass) RETURNS void
+AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+
 -- Write a sidecar record with any bytes, on the first blocks of a relation or on no block.
 CREATE FUNCTION forge_sidecar(rel regclass, opcode integer, payloads bytea[], images boolean = false)
 RETURNS pg_lsn AS 'MODULE_PATHNAME' LANGUAGE C;
