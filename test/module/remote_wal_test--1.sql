@@ -14,6 +14,10 @@ AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
 CREATE FUNCTION fail_without_pin(rel regclass) RETURNS void
 AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
 
+-- Keep the relation's last page locked until advisory lock 1 is free.
+CREATE FUNCTION hold_last_page(rel regclass) RETURNS void
+AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+
 -- Write a sidecar record with any bytes, on the first blocks of a relation or on no block.
 CREATE FUNCTION forge_sidecar(rel regclass, opcode integer, payloads bytea[], images boolean = false)
 RETURNS pg_lsn AS 'MODULE_PATHNAME' LANGUAGE C;

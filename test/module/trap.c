@@ -26,6 +26,7 @@
 #include "compat.h"
 
 PG_FUNCTION_INFO_V1(fail_without_pin);
+PG_FUNCTION_INFO_V1(hold_last_page);
 
 static TableAmRoutine heap;
 static char *pause_after;
@@ -59,12 +60,30 @@ fail_without_pin(PG_FUNCTION_ARGS)
 }
 
 static void
-trap(const char *call)
+wait_for_advisory_lock(void)
 {
-	if (strcmp(pause_after, call) != 0)
-		return;
 	DirectFunctionCall1(pg_advisory_lock_shared_int8, Int64GetDatum(1));
 	DirectFunctionCall1(pg_advisory_unlock_shared_int8, Int64GetDatum(1));
+}
+
+/* Keep a page locked until advisory lock 1 is free. */
+Datum
+hold_last_page(PG_FUNCTION_ARGS)
+{
+	Relation rel = relation_open(PG_GETARG_OID(0), AccessShareLock);
+	Buffer buffer = lock_last_page(rel);
+
+	wait_for_advisory_lock();
+	UnlockReleaseBuffer(buffer);
+	relation_close(rel, AccessShareLock);
+	PG_RETURN_VOID();
+}
+
+static void
+trap(const char *call)
+{
+	if (strcmp(pause_after, call) == 0)
+		wait_for_advisory_lock();
 }
 
 static void

@@ -5,7 +5,7 @@ use strict;
 use warnings FATAL => 'all';
 
 use PostgreSQL::Test::Utils;
-use RemoteWal qw(session);
+use RemoteWal qw(session wait_for_sql);
 use RemoteWal::Storage qw(new_storage set_level differing_headers);
 use Test::More;
 
@@ -166,6 +166,29 @@ my (undef, $messages) = $writer->attempt(
 		RAISE 'not cancelled';
 	END \$\$});
 like($messages, qr/canceling statement/, 'a statement can be cancelled after such an error');
+
+# The locked page need not be in the batch.  If the abort kept it locked while it waited for a page
+# of the batch, a backend that locks the two in the other order would deadlock with it.
+my ($holder, $reader) = map { session($primary) } 1 .. 2;
+$reader->run('SELECT pg_advisory_lock(1), pg_advisory_lock(2)');
+$writer->start(
+	q{DO $$ BEGIN
+		UPDATE t SET v = 2;
+		PERFORM pg_advisory_xact_lock(2), set_config('remote_wal_test.fail_in', 'lock', true);
+		BEGIN PERFORM FROM flag FOR UPDATE; EXCEPTION WHEN OTHERS THEN RAISE NOTICE '%', SQLERRM; END;
+	END $$});
+$writer->wait_until_blocked('Lock');
+$holder->start(q{SELECT hold_last_page('t')});
+$holder->wait_until_blocked('Lock');
+$reader->run('SELECT pg_advisory_unlock(2)');
+wait_for_sql($primary,
+	"SELECT wait_event IN ('BufferContent', 'BufferExclusive') FROM pg_stat_activity WHERE pid = ${\ $writer->pid}"
+);
+is($reader->run('SELECT n FROM flag LIMIT 1'),
+	1, 'an abort that waits for a page has no other locked');
+$reader->run('SELECT pg_advisory_unlock(1)');
+like(($writer->finish)[1], qr/failed with a page locked/, '... and ends once that page is free');
+$_->quit for $holder, $reader;
 
 set_level($primary, 'off');
 for my $case (grep { !$_->{needs_batch} } @cases)
