@@ -3,3 +3,145 @@
 -- Users' views and grants depend on our objects, so none is dropped.
 
 SET LOCAL search_path = pg_catalog, pg_temp;
+
+--
+-- Sequences on logical subscribers
+--
+
+-- None of the objects in this text belongs to the extension, so that a dump takes them to a
+-- server that has no library.  The text may be run again.
+CREATE FUNCTION remote_wal.subscriber_sql() RETURNS text
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN $ddl$CREATE SCHEMA IF NOT EXISTS remote_wal;
+
+DO $$ BEGIN
+    IF NOT (SELECT r.rolsuper FROM pg_catalog.pg_namespace n, pg_catalog.pg_roles r
+            WHERE r.oid = n.nspowner AND n.nspname = 'remote_wal') THEN
+        RAISE insufficient_privilege USING
+            MESSAGE = 'schema "remote_wal" is not owned by a superuser',
+            HINT = 'Give the schema to a superuser, or drop it.';
+    END IF;
+END $$;
+
+-- A unique key would stop the initial copy at rows that a dump has restored.  VACUUM would lock
+-- the table to truncate it.
+CREATE TABLE IF NOT EXISTS remote_wal.sequence_positions (
+    schema_name pg_catalog.name NOT NULL,
+    sequence_name pg_catalog.name NOT NULL,
+    last_value bigint NOT NULL,
+    file pg_catalog.oid NOT NULL
+) USING heap WITH (vacuum_truncate = false);
+ALTER TABLE remote_wal.sequence_positions REPLICA IDENTITY FULL;
+CREATE INDEX IF NOT EXISTS sequence_positions_name_idx
+    ON remote_wal.sequence_positions (schema_name, sequence_name);
+
+-- Default privileges must not let others read the positions, or lock the table.
+DO $$
+DECLARE
+    grantee pg_catalog.oid;
+BEGIN
+    FOR grantee IN
+        SELECT DISTINCT a.grantee FROM pg_catalog.pg_class c, pg_catalog.aclexplode(c.relacl) a
+        WHERE c.oid = 'remote_wal.sequence_positions'::pg_catalog.regclass::pg_catalog.oid
+            AND a.grantee <> c.relowner
+    LOOP
+        EXECUTE pg_catalog.format('REVOKE ALL ON remote_wal.sequence_positions FROM %s CASCADE',
+            CASE grantee WHEN '0' THEN 'PUBLIC' ELSE grantee::pg_catalog.regrole::pg_catalog.text END);
+    END LOOP;
+END $$;
+
+-- Moves a sequence forward, to a position or beyond it.  Returns NULL, or why it cannot.
+CREATE OR REPLACE FUNCTION remote_wal.follow_position(
+    schema_name pg_catalog.name, sequence_name pg_catalog.name, last_value bigint)
+RETURNS pg_catalog.text
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    lock_class CONSTANT integer := 'remote_wal.sequence_positions'::regclass::oid::integer;
+    params record;
+    locked boolean := false;
+    used numeric;
+    steps numeric;
+BEGIN
+    SELECT s.seqrelid, s.seqincrement::numeric AS step, s.seqmin, s.seqmax INTO params
+    FROM pg_sequence s
+    JOIN pg_class c ON c.oid = s.seqrelid
+    JOIN pg_namespace n ON n.oid = c.relnamespace
+    WHERE n.nspname = schema_name AND c.relname = sequence_name;
+    IF NOT FOUND THEN
+        RETURN 'the sequence does not exist';
+    END IF;
+
+    BEGIN
+        -- Take the sequence's lock first, so that we wait for nothing under the advisory lock.
+        PERFORM pg_sequence_last_value(params.seqrelid);
+
+        -- Two apply workers must not both read the sequence and then both set it.  A lock that
+        -- lasted for the transaction could deadlock them.
+        PERFORM pg_advisory_lock(lock_class, params.seqrelid::integer);
+        locked := true;
+
+        EXECUTE format('SELECT s.last_value - CASE WHEN s.is_called THEN 0 ELSE $1 END FROM %s s',
+                       params.seqrelid::regclass)
+            INTO used USING params.step;
+
+        -- Go by whole steps of this server's sequence, and stay within its bounds.
+        steps := div(last_value - used + params.step - sign(params.step), params.step);
+        IF steps > 0 THEN
+            PERFORM setval(params.seqrelid,
+                least(greatest(used + steps * params.step, params.seqmin), params.seqmax)::bigint);
+        END IF;
+
+        locked := false;
+        PERFORM pg_advisory_unlock(lock_class, params.seqrelid::integer);
+        RETURN NULL;
+    EXCEPTION WHEN OTHERS OR query_canceled THEN
+        IF locked THEN
+            PERFORM pg_advisory_unlock(lock_class, params.seqrelid::integer);
+        END IF;
+
+        -- The sequence is denied or was just dropped, or the transaction is read-only.  A retry
+        -- would not help, and the subscription would stop.
+        IF SQLSTATE IN ('42501', '42P01', '25006') OR NOT EXISTS (
+            SELECT FROM pg_sequence WHERE seqrelid = params.seqrelid) THEN
+            RETURN SQLERRM;
+        END IF;
+        RAISE;
+    END;
+END $$;
+
+CREATE OR REPLACE FUNCTION remote_wal.follow_row() RETURNS pg_catalog.trigger
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    problem text := remote_wal.follow_position(NEW.schema_name, NEW.sequence_name, NEW.last_value);
+BEGIN
+    IF problem IS NOT NULL THEN
+        RAISE WARNING 'could not move sequence %.% to %: %',
+            quote_ident(NEW.schema_name), quote_ident(NEW.sequence_name), NEW.last_value, problem
+            USING HINT = 'Remove the cause, then run SELECT * FROM remote_wal.follow_sequences().';
+    END IF;
+    RETURN NULL;
+END $$;
+
+DROP TRIGGER IF EXISTS follow ON remote_wal.sequence_positions;
+CREATE TRIGGER follow AFTER INSERT ON remote_wal.sequence_positions
+    FOR EACH ROW EXECUTE FUNCTION remote_wal.follow_row();
+ALTER TABLE remote_wal.sequence_positions ENABLE REPLICA TRIGGER follow;
+
+-- Applies the stored positions again, and lists those that it cannot.
+CREATE OR REPLACE FUNCTION remote_wal.follow_sequences()
+RETURNS TABLE (schema_name pg_catalog.name, sequence_name pg_catalog.name, last_value bigint,
+               problem pg_catalog.text)
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT p.schema_name, p.sequence_name, p.last_value, problem
+    FROM remote_wal.sequence_positions p,
+        remote_wal.follow_position(p.schema_name, p.sequence_name, p.last_value) problem
+    WHERE problem IS NOT NULL
+    ORDER BY 1, 2, 3
+$$;
+$ddl$;
+
+-- The procedure itself refuses a caller who is not a superuser, with a clearer error.
+CREATE PROCEDURE remote_wal.publish_sequences(subscribers_ready boolean DEFAULT false)
+AS 'MODULE_PATHNAME', 'remote_wal_publish_sequences' LANGUAGE C;
+
+GRANT EXECUTE ON ROUTINE remote_wal.subscriber_sql, remote_wal.publish_sequences TO PUBLIC;

@@ -118,6 +118,8 @@ typedef uint64 BufferState;
 	Relation rel, ItemPointer tid, CommandId cid, uint32 options, Snapshot snapshot,               \
 		Snapshot crosscheck, bool wait, TM_FailureData *tmfd
 #define TUPLE_DELETE_ARGS(wait) rel, tid, cid, options, snapshot, crosscheck, wait, tmfd
+#define TryDeleteTuple(rel, tid, cid, tmfd)                                                        \
+	table_tuple_delete(rel, tid, cid, 0, SnapshotAny, InvalidSnapshot, false, tmfd)
 #define TUPLE_UPDATE_PARAMS                                                                        \
 	Relation rel, ItemPointer otid, TupleTableSlot *slot, CommandId cid, uint32 options,           \
 		Snapshot snapshot, Snapshot crosscheck, bool wait, TM_FailureData *tmfd,                   \
@@ -161,6 +163,8 @@ typedef uint32 BufferState;
 	Relation rel, ItemPointer tid, CommandId cid, Snapshot snapshot, Snapshot crosscheck,          \
 		bool wait, TM_FailureData *tmfd, bool changingPart
 #define TUPLE_DELETE_ARGS(wait) rel, tid, cid, snapshot, crosscheck, wait, tmfd, changingPart
+#define TryDeleteTuple(rel, tid, cid, tmfd)                                                        \
+	table_tuple_delete(rel, tid, cid, SnapshotAny, InvalidSnapshot, false, tmfd, false)
 #define TUPLE_UPDATE_PARAMS                                                                        \
 	Relation rel, ItemPointer otid, TupleTableSlot *slot, CommandId cid, Snapshot snapshot,        \
 		Snapshot crosscheck, bool wait, TM_FailureData *tmfd, LockTupleMode *lockmode,             \

@@ -13,10 +13,13 @@
 #include "catalog/objectaccess.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_database.h"
+#include "catalog/pg_namespace.h"
 
 #include "object_access.h"
 #include "sequence/database_copy.h"
 #include "sequence/fmgr_wrappers.h"
+#include "sequence/position_cache.h"
+#include "sequence/renames.h"
 #include "sequence/sync.h"
 
 static object_access_hook_type next_object_access;
@@ -27,9 +30,20 @@ on_object_access(ObjectAccessType access, Oid classId, Oid objectId, int subId, 
 	if (access == OAT_FUNCTION_EXECUTE)
 		fmgr_wrappers_note_function(objectId);
 	else if (classId == DatabaseRelationId)
+	{
 		database_object_access(access, objectId);
-	else if (access == OAT_DROP && classId == RelationRelationId && subId == 0)
-		sync_before_drop(objectId);
+		if (access == OAT_DROP)
+			position_cache_forget_database(objectId);
+	}
+	else if (classId == RelationRelationId && subId == 0)
+	{
+		if (access == OAT_DROP)
+			sync_before_drop(objectId);
+		if (access == OAT_DROP || access == OAT_POST_ALTER)
+			renames_note_relation(objectId);
+	}
+	else if (classId == NamespaceRelationId && access == OAT_POST_ALTER)
+		renames_note_schema(objectId);
 
 	if (next_object_access)
 		next_object_access(access, classId, objectId, subId, arg);

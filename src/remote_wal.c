@@ -28,6 +28,8 @@
 #include "sequence/identity_plan.h"
 #include "sequence/label.h"
 #include "sequence/page.h"
+#include "sequence/position_cache.h"
+#include "sequence/position_table.h"
 #include "sequence/settings.h"
 #include "sequence/standby_wait.h"
 #include "sequence/standbys.h"
@@ -75,6 +77,8 @@ _PG_init(void)
 	sequence_page_init();
 	label_init();
 	expiry_init();
+	position_table_init();
+	position_cache_init();
 	standbys_init();
 	standby_wait_init(batch_flush);
 	identity_plan_init(fmgr_wrappers_init());

@@ -26,6 +26,7 @@
 #include "utils/memutils.h"
 #include "utils/pg_lsn.h"
 
+#include "common/insert_lsn.h"
 #include "compat.h"
 #include "inspect/reader.h"
 #include "inspect/segment.h"
@@ -56,23 +57,6 @@ struct Reader
 	XLogRecPtr chunk_start;
 	XLogRecPtr chunk_end;
 };
-
-/* Return the LSN at which the last inserted record ends. */
-static XLogRecPtr
-inserted_upto(void)
-{
-	XLogRecPtr next = GetXLogInsertRecPtr();
-
-	/*
-	 * If the next record will be the first on its page, its address is after the page's
-	 * header.  That header cannot be flushed yet, so step back over it.
-	 */
-	if (XLogSegmentOffset(next, wal_segment_size) == SizeOfXLogLongPHD)
-		return next - SizeOfXLogLongPHD;
-	if (next % XLOG_BLCKSZ == SizeOfXLogShortPHD)
-		return next - SizeOfXLogShortPHD;
-	return next;
-}
 
 /*
  * Return the timeline of the file from which a standby replayed the WAL just before

@@ -101,7 +101,8 @@ open_page(LockedSequence *seq, Relation rel)
 
 	if (!HeapTupleIsValid(params))
 		elog(ERROR, "cache lookup failed for sequence %u", RelationGetRelid(rel));
-	memcpy(&seq->params, GETSTRUCT(params), offsetof(FormData_pg_sequence, seqcycle));
+	memcpy(&seq->params, GETSTRUCT(params),
+		   offsetof(FormData_pg_sequence, seqcycle) + sizeof(bool));
 	ReleaseSysCache(params);
 
 	seq->rel = rel;
@@ -249,13 +250,26 @@ previous_record_covers(const LockedSequence *seq, const Draw *draw)
 		   seq->slot->previous_lsn > GetRedoRecPtr();
 }
 
+/* Copy what a subscriber needs to know of a logged sequence into *position. */
+static void
+read_position(const LockedSequence *seq, Position *position)
+{
+	position->is_published = !seq->params.seqcycle;
+	position->schema = RelationGetNamespace(seq->rel);
+	position->name = seq->rel->rd_rel->relname;
+	position->file = LocatorNumber(*RelationGetLocator(seq->rel));
+	position->params = seq->params;
+	position->last_value = seq->data->last_value;
+	position->is_called = seq->data->is_called;
+}
+
 /*
  * Return an LSN that covers the page's position, after writing a record if one is needed.
  * If the new record is not needed yet, the worker is asked to flush it.  We wait for no
  * flush here, and hold no page lock on return.
  */
 static XLogRecPtr
-cover_page(Relation rel, const Draw *draw)
+cover_page(Relation rel, const Draw *draw, Position *position)
 {
 	/* The last record that one of our draws needed before it was flushed */
 	static XLogRecPtr outrun_lsn;
@@ -279,6 +293,8 @@ cover_page(Relation rel, const Draw *draw)
 		}
 	}
 	covering = previous_record_covers(&seq, draw) ? seq.slot->previous_lsn : seq.lsn;
+	if (position)
+		read_position(&seq, position);
 	UnlockReleaseBuffer(seq.buffer);
 
 	if (!renewed && covering == seq.lsn && XLogNeedsFlush(covering))
@@ -291,10 +307,11 @@ cover_page(Relation rel, const Draw *draw)
 /*
  * Return what must be durable for the values that have been drawn from a sequence,
  * and write a record if the page has none that we trust.  The caller holds a draw's
- * lock on the sequence.
+ * lock on the sequence.  If "position" is given and the sequence is logged, it is filled in
+ * from the same look at the page.
  */
 Cover
-sequence_page_cover(Draw draw, bool committing)
+sequence_page_cover(Draw draw, bool committing, Position *position)
 {
 	Relation rel;
 	Cover cover = {0};
@@ -316,9 +333,26 @@ sequence_page_cover(Draw draw, bool committing)
 	if (cover.needs_commit && committing)
 		draw.log_ahead = Min(draw.log_ahead, BASE_WINDOW);
 	if (RelationNeedsWAL(rel))
-		cover.lsn = cover_page(rel, &draw);
+		cover.lsn = cover_page(rel, &draw, position);
 	relation_close(rel, NoLock);
 	return cover;
+}
+
+/* Fill in *position if the sequence is logged.  The caller holds a lock on the sequence. */
+void
+sequence_page_position(Oid relid, Position *position)
+{
+	Relation rel = relation_open(relid, NoLock);
+
+	if (RelationIsPermanent(rel))
+	{
+		LockedSequence seq;
+
+		open_page(&seq, rel);
+		read_position(&seq, position);
+		UnlockReleaseBuffer(seq.buffer);
+	}
+	relation_close(rel, NoLock);
 }
 
 /*

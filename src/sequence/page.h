@@ -12,6 +12,7 @@
 #include "utils/relcache.h"
 
 #include "sequence/detect.h"
+#include "sequence/position.h"
 
 /* What must be durable before the values drawn from a sequence are safe */
 typedef struct Cover
@@ -36,7 +37,8 @@ typedef struct SequenceState
 } SequenceState;
 
 extern void sequence_page_init(void);
-extern Cover sequence_page_cover(Draw draw, bool committing);
+extern Cover sequence_page_cover(Draw draw, bool committing, Position *position);
+extern void sequence_page_position(Oid relid, Position *position);
 extern void sequence_page_narrow_if_new(Oid relid);
 extern SequenceState sequence_page_state(Relation rel);
 

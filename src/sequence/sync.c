@@ -6,7 +6,8 @@
  * Under "on", a transaction's draws are durable before it commits.  Under "immediate", a
  * draw is durable before nextval() returns or, if nothing sees it that early, when its
  * statement ends.  The hooks call this file at those moments.  It asks detect.c what was
- * drawn, page.c for an LSN that covers it, and standby_wait.c to wait for that LSN.
+ * drawn, page.c for an LSN that covers it, and standby_wait.c to wait for that LSN.  At
+ * commit it also has publish.c cover the draws for logical subscribers.
  *
  * The work is done before the commit record is written, never left to that record's own
  * flush.  A transaction may have no commit record, or an asynchronous one, and a commit
@@ -37,6 +38,8 @@
 #include "sequence/old_files.h"
 #include "sequence/page.h"
 #include "sequence/policy.h"
+#include "sequence/publish.h"
+#include "sequence/renames.h"
 #include "sequence/settings.h"
 #include "sequence/standby_wait.h"
 #include "sequence/sync.h"
@@ -80,24 +83,32 @@ any_may_be_urgent(void)
 }
 
 /*
- * Return an LSN that covers what we drew from a sequence, and note what that asks of our
- * commit.  The LSN is invalid if we only read the sequence or its policy is weaker than
- * "least"; SYNC_OFF accepts any policy.  The label is read only after a draw is likely,
- * since reading it can wait for a lock.
+ * Return an LSN that covers a draw, and note what that asks of our commit.  "position" is as
+ * for sequence_page_cover().
+ */
+static XLogRecPtr
+cover_draw(Draw draw, Position *position)
+{
+	Cover result = sequence_page_cover(draw, committing, position);
+
+	needs_commit |= result.needs_commit;
+	drew_from_old_file |= result.replaced_file;
+	return result.lsn;
+}
+
+/*
+ * Return an LSN that covers what we drew from a sequence.  The LSN is invalid if we only read
+ * the sequence or its policy is weaker than "least"; SYNC_OFF accepts any policy.  The label
+ * is read only after a draw is likely, since reading it can wait for a lock.
  */
 static XLogRecPtr
 cover(Oid relid, SequenceSync least)
 {
 	Draw draw = detect_draw(relid);
-	Cover result;
 
 	if (draw.evidence == DRAW_NONE || (least != SYNC_OFF && !policy_is_at_least(relid, least)))
 		return InvalidXLogRecPtr;
-
-	result = sequence_page_cover(draw, committing);
-	needs_commit |= result.needs_commit;
-	drew_from_old_file |= result.replaced_file;
-	return result.lsn;
+	return cover_draw(draw, NULL);
 }
 
 /* Is this relation a sequence on which we hold a draw's lock? */
@@ -136,6 +147,48 @@ sync_transaction(SequenceSync least)
 {
 	if (!detect_is_read_only())
 		sync_sequences(locked_for_drawing(), least);
+}
+
+/*
+ * Do what sync_transaction(SYNC_ON) does, in a database that publishes positions.  There every
+ * draw needs a row for the subscribers, whatever its policy, and a protected draw also waits
+ * for its row.  One look at the locks, and one at each page, serve both purposes.
+ */
+static void
+sync_and_publish(void)
+{
+	bool has_xid = TransactionIdIsValid(GetTopTransactionIdIfAny());
+	XLogRecPtr lsn = InvalidXLogRecPtr;
+	List *sequences;
+	ListCell *cell;
+
+	if (detect_is_read_only())
+		return;
+
+	renames_pre_commit();
+	sequences = locked_for_drawing();
+	foreach(cell, sequences)
+	{
+		Draw draw = detect_draw(lfirst_oid(cell));
+		bool is_protected = draw.evidence != DRAW_NONE && policy_is_at_least(draw.relid, SYNC_ON);
+		XLogRecPtr covering = InvalidXLogRecPtr;
+		XLogRecPtr row_lsn;
+		Position position;
+
+		/* setval() assigns an XID, and may have moved a sequence that we saw only being read. */
+		position.is_published = false;
+		if (is_protected)
+			covering = cover_draw(draw, &position);
+		else if (draw.evidence != DRAW_NONE || has_xid)
+			sequence_page_position(draw.relid, &position);
+
+		row_lsn = publish_check(&position, &draw, is_protected);
+		lsn = Max(lsn, Max(covering, row_lsn));
+	}
+	list_free(sequences);
+
+	wait_until_durable(lsn);
+	needs_commit |= publish_write(preparing);
 }
 
 /*
@@ -320,7 +373,9 @@ sync_pre_commit(bool is_prepare)
 	preparing = is_prepare;
 	if (TransactionIdIsValid(GetTopTransactionIdIfAny()))
 		end_wide_windows();
-	if (policy_may_apply())
+	if (publish_is_on())
+		sync_and_publish();
+	else if (policy_may_apply())
 		sync_transaction(SYNC_ON);
 
 	/*
@@ -342,4 +397,6 @@ sync_end_transaction(void)
 {
 	committing = preparing = false;
 	needs_commit = drew_from_old_file = dropped_after_draw = false;
+	publish_end_transaction();
+	renames_end_transaction();
 }

@@ -1,0 +1,219 @@
+/*-------------------------------------------------------------------------
+ *
+ * renames.c
+ *	  Positions of sequences that are renamed, moved or dropped.
+ *
+ * Rows of remote_wal.sequence_positions go by name.  A sequence that gets a new name needs a
+ * row under it at once, or a subscription that is made before its next draw would start at 1.
+ * The rows under a name that has gone are deleted, to keep the table small.
+ *
+ * The object access hook tells us a sequence's name before each change.  At commit we compare
+ * those names with the catalogs, so it does not matter what was rolled back to a savepoint,
+ * or how often a name changed hands.  The notes are private to the backend.
+ *
+ * A new name needs the table, and waits for its lock.  Deleting is optional, and does not.
+ *
+ *-------------------------------------------------------------------------
+ */
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "access/htup_details.h"
+#include "access/stratnum.h"
+#include "access/table.h"
+#include "catalog/pg_class.h"
+#include "storage/lmgr.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/syscache.h"
+
+#include "sequence/page.h"
+#include "sequence/position_table.h"
+#include "sequence/publish.h"
+#include "sequence/renames.h"
+
+/* A name that a sequence has had in this transaction */
+typedef struct OldName
+{
+	Oid relid;
+	SequenceName name;
+
+	/* These are set at commit. */
+	Position position; /* is_published is true if the sequence needs a row under a new name */
+	bool has_row;
+	int64 last_value; /* of the furthest row under the old name, if has_row */
+} OldName;
+
+/* The OldNames, in the transaction's memory */
+static List *old_names;
+
+static SequenceName
+name_of(const FormData_pg_class *sequence)
+{
+	SequenceName name = {.sequence = sequence->relname};
+
+	namestrcpy(&name.schema, get_namespace_name(sequence->relnamespace));
+	return name;
+}
+
+static void
+note_name(const FormData_pg_class *relation)
+{
+	MemoryContext caller;
+	OldName *old;
+
+	if (relation->relkind != RELKIND_SEQUENCE || relation->relpersistence == RELPERSISTENCE_TEMP)
+		return;
+
+	old = MemoryContextAllocZero(TopTransactionContext, sizeof(OldName));
+	old->relid = relation->oid;
+	old->name = name_of(relation);
+	caller = MemoryContextSwitchTo(TopTransactionContext);
+	old_names = lappend(old_names, old);
+	MemoryContextSwitchTo(caller);
+}
+
+/*
+ * A relation is being altered or dropped.  The command counter has not been advanced yet, so
+ * the catalogs still show its old name.
+ */
+void
+renames_note_relation(Oid relid)
+{
+	HeapTuple tuple;
+
+	if (!OidIsValid(position_table_oid()))
+		return;
+
+	tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(relid));
+	if (HeapTupleIsValid(tuple))
+	{
+		note_name((Form_pg_class) GETSTRUCT(tuple));
+		ReleaseSysCache(tuple);
+	}
+}
+
+/* A schema is being altered, which may rename all of its sequences. */
+void
+renames_note_schema(Oid schema)
+{
+	Relation catalog;
+	ScanKeyData key;
+	SysScanDesc scan;
+	HeapTuple tuple;
+
+	if (!OidIsValid(position_table_oid()))
+		return;
+
+	catalog = table_open(RelationRelationId, AccessShareLock);
+	ScanKeyInit(&key, Anum_pg_class_relnamespace, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(schema));
+	scan = systable_beginscan(catalog, InvalidOid, false, NULL, 1, &key);
+	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
+		note_name((Form_pg_class) GETSTRUCT(tuple));
+	systable_endscan(scan);
+	table_close(catalog, AccessShareLock);
+}
+
+/*
+ * Return whether the sequence has lost the name, and read its position if it still exists.
+ *
+ * Renaming a schema does not lock its sequences.  If another transaction has one to itself,
+ * it is dropping, restarting or renaming that sequence, and we leave the rows to it.
+ */
+static bool
+has_lost_name(OldName *old)
+{
+	HeapTuple tuple;
+	bool lost = true;
+
+	if (!ConditionalLockRelationOid(old->relid, AccessShareLock))
+		return false;
+
+	tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(old->relid));
+	if (HeapTupleIsValid(tuple))
+	{
+		SequenceName name = name_of((Form_pg_class) GETSTRUCT(tuple));
+
+		ReleaseSysCache(tuple);
+		lost = memcmp(&name, &old->name, sizeof(SequenceName)) != 0;
+		if (lost)
+			sequence_page_position(old->relid, &old->position);
+	}
+	UnlockRelationOid(old->relid, AccessShareLock);
+	return lost;
+}
+
+/*
+ * Delete the rows under an old name.  Keep the furthest one's value for the new name, because
+ * the cache would go by that row again if the sequence got its old name back.
+ */
+static void
+delete_rows(OldName *old)
+{
+	const Position *position = &old->position;
+	PositionTable table;
+	ListCell *cell;
+
+	if (!position_table_open(&table, RowExclusiveLock, position->is_published))
+		return;
+
+	foreach(cell, position_table_rows(&table, &old->name))
+	{
+		PositionRow *row = lfirst(cell);
+
+		if (position->is_published && row->file == position->file &&
+			(!old->has_row ||
+			 is_at_or_beyond(row->last_value, old->last_value, position->params.seqincrement)))
+		{
+			old->has_row = true;
+			old->last_value = row->last_value;
+		}
+		if (row->status == ROW_COMMITTED)
+			(void) position_table_delete(&table, row);
+	}
+	position_table_close(&table);
+}
+
+/*
+ * Bring the table into line with the names that this transaction leaves.  All deletes come
+ * before the inserts, since two sequences may have swapped names.
+ */
+void
+renames_pre_commit(void)
+{
+	MemoryContext scratch;
+	MemoryContext caller;
+	ListCell *cell;
+
+	if (likely(old_names == NIL))
+		return;
+
+	scratch =
+		AllocSetContextCreate(TopTransactionContext, "remote_wal renames", ALLOCSET_DEFAULT_SIZES);
+	caller = MemoryContextSwitchTo(scratch);
+	foreach(cell, old_names)
+	{
+		if (has_lost_name(lfirst(cell)))
+			delete_rows(lfirst(cell));
+		MemoryContextReset(scratch);
+	}
+	foreach(cell, old_names)
+	{
+		const OldName *old = lfirst(cell);
+
+		publish_now(&old->position, old->has_row ? &old->last_value : NULL);
+		MemoryContextReset(scratch);
+	}
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(scratch);
+	old_names = NIL;
+}
+
+void
+renames_end_transaction(void)
+{
+	old_names = NIL;
+}
