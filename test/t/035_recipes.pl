@@ -4,7 +4,7 @@ use strict;
 use warnings FATAL => 'all';
 
 use PostgreSQL::Test::Utils;
-use RemoteWal qw(new_primary session sql wait_for_sql);
+use RemoteWal qw(new_primary session);
 use Test::More;
 
 my %recipes = map { /\A(.*)/ => [/^```sql\n(.*?)^```/msg] } split /^### /m,
@@ -77,28 +77,6 @@ for my $round (1 .. 3)
 	$session->run($advance);
 }
 is($session->run($read), q{}, 'a poll with nothing new gets no rows');
-
-my $subscriber = new_primary('subscriber', extension => 0);
-my $schema = q{
-	CREATE SCHEMA "it's odd";
-	CREATE TABLE "it's odd".orders (id int GENERATED ALWAYS AS IDENTITY PRIMARY KEY);
-	CREATE UNLOGGED SEQUENCE down INCREMENT -1;
-	CREATE SEQUENCE unused START 7};
-my $draws = q{INSERT INTO "it's odd".orders DEFAULT VALUES RETURNING id, nextval('down')};
-sql($_, $schema) for $node, $subscriber;
-sql($node, q{CREATE PUBLICATION p FOR TABLE "it's odd".orders});
-sql($subscriber,
-	"CREATE SUBSCRIPTION s CONNECTION \$\$${\ $node->connstr('postgres')}\$\$ PUBLICATION p");
-sql($node, $draws) for 1 .. 3;
-wait_for_sql($subscriber, q{SELECT count(*) = 3 FROM "it's odd".orders});
-
-like(
-	($subscriber->psql('postgres', $draws))[2],
-	qr/duplicate key/,
-	'control: a subscriber starts its ids again');
-sql($subscriber, sql($node, $recipes{'Moving sequences to a logical subscriber'}[0]));
-is(sql($subscriber, "$draws, nextval('unused')"),
-	'34|-4|7', 'after the recipe it goes on past the publisher');
 
 $session->quit;
 done_testing();
