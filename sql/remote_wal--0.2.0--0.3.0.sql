@@ -9,37 +9,37 @@ SET LOCAL search_path = pg_catalog, pg_temp;
 --
 
 -- None of the objects in this text belongs to the extension, so that a dump takes them to a
--- server that has no library.  The text may be run again.
+-- server that has no library.  The text may be run again.  It is one statement, so that no row
+-- arrives while the trigger is being replaced, and nothing is created after a check has failed.
 CREATE FUNCTION remote_wal.subscriber_sql() RETURNS text
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN $ddl$CREATE SCHEMA IF NOT EXISTS remote_wal;
-
-DO $$ BEGIN
-    IF NOT (SELECT r.rolsuper FROM pg_catalog.pg_namespace n, pg_catalog.pg_roles r
-            WHERE r.oid = n.nspowner AND n.nspname = 'remote_wal') THEN
-        RAISE insufficient_privilege USING
-            MESSAGE = 'schema "remote_wal" is not owned by a superuser',
-            HINT = 'Give the schema to a superuser, or drop it.';
-    END IF;
-END $$;
-
--- A unique key would stop the initial copy at rows that a dump has restored.  VACUUM would lock
--- the table to truncate it.
-CREATE TABLE IF NOT EXISTS remote_wal.sequence_positions (
-    schema_name pg_catalog.name NOT NULL,
-    sequence_name pg_catalog.name NOT NULL,
-    last_value bigint NOT NULL,
-    file pg_catalog.oid NOT NULL
-) USING heap WITH (vacuum_truncate = false);
-ALTER TABLE remote_wal.sequence_positions REPLICA IDENTITY FULL;
-CREATE INDEX IF NOT EXISTS sequence_positions_name_idx
-    ON remote_wal.sequence_positions (schema_name, sequence_name);
-
--- Default privileges must not let others read the positions, or lock the table.
-DO $$
+RETURN $ddl$DO $setup$
 DECLARE
     grantee pg_catalog.oid;
 BEGIN
+
+CREATE SCHEMA IF NOT EXISTS remote_wal;
+
+-- The schema's owner could replace the trigger's code.  A hosted subscriber may have no superuser.
+IF NOT (SELECT r.rolsuper OR r.rolname = CURRENT_USER
+        FROM pg_catalog.pg_namespace n, pg_catalog.pg_roles r
+        WHERE r.oid = n.nspowner AND n.nspname = 'remote_wal') THEN
+    RAISE insufficient_privilege USING
+        MESSAGE = 'schema "remote_wal" is not owned by a superuser or by the current user',
+        HINT = 'Run this as the owner of the schema, give the schema to a superuser, or drop it.';
+END IF;
+
+IF pg_catalog.to_regclass('remote_wal.sequence_positions') IS NULL THEN
+    -- A unique key would stop the initial copy at rows that a dump has restored.  VACUUM would
+    -- lock the table to truncate it.
+    CREATE TABLE remote_wal.sequence_positions (
+        schema_name pg_catalog.name NOT NULL,
+        sequence_name pg_catalog.name NOT NULL,
+        last_value bigint NOT NULL,
+        file pg_catalog.oid NOT NULL
+    ) USING heap WITH (vacuum_truncate = false);
+
+    -- Default privileges must not let others read the positions, or lock the table.
     FOR grantee IN
         SELECT DISTINCT a.grantee FROM pg_catalog.pg_class c, pg_catalog.aclexplode(c.relacl) a
         WHERE c.oid = 'remote_wal.sequence_positions'::pg_catalog.regclass::pg_catalog.oid
@@ -48,7 +48,10 @@ BEGIN
         EXECUTE pg_catalog.format('REVOKE ALL ON remote_wal.sequence_positions FROM %s CASCADE',
             CASE grantee WHEN '0' THEN 'PUBLIC' ELSE grantee::pg_catalog.regrole::pg_catalog.text END);
     END LOOP;
-END $$;
+END IF;
+ALTER TABLE remote_wal.sequence_positions REPLICA IDENTITY FULL;
+CREATE INDEX IF NOT EXISTS sequence_positions_name_idx
+    ON remote_wal.sequence_positions (schema_name, sequence_name);
 
 -- Moves a sequence forward, to a position or beyond it.  Returns NULL, or why it cannot.
 CREATE OR REPLACE FUNCTION remote_wal.follow_position(
@@ -76,9 +79,10 @@ BEGIN
         PERFORM pg_sequence_last_value(params.seqrelid);
 
         -- Two apply workers must not both read the sequence and then both set it.  A lock that
-        -- lasted for the transaction could deadlock them.
-        PERFORM pg_advisory_lock(lock_class, params.seqrelid::integer);
+        -- lasted for the transaction could deadlock them.  A cancel can come between any two
+        -- statements, so the flag is set first.
         locked := true;
+        PERFORM pg_advisory_lock(lock_class, params.seqrelid::integer);
 
         EXECUTE format('SELECT s.last_value - CASE WHEN s.is_called THEN 0 ELSE $1 END FROM %s s',
                        params.seqrelid::regclass)
@@ -91,7 +95,6 @@ BEGIN
                 least(greatest(used + steps * params.step, params.seqmin), params.seqmax)::bigint);
         END IF;
 
-        locked := false;
         PERFORM pg_advisory_unlock(lock_class, params.seqrelid::integer);
         RETURN NULL;
     EXCEPTION WHEN OTHERS OR query_canceled THEN
@@ -138,6 +141,8 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     WHERE problem IS NOT NULL
     ORDER BY 1, 2, 3
 $$;
+
+END $setup$;
 $ddl$;
 
 -- The procedure itself refuses a caller who is not a superuser, with a clearer error.
