@@ -150,3 +150,28 @@ CREATE PROCEDURE remote_wal.publish_sequences(subscribers_ready boolean DEFAULT 
 AS 'MODULE_PATHNAME', 'remote_wal_publish_sequences' LANGUAGE C;
 
 GRANT EXECUTE ON ROUTINE remote_wal.subscriber_sql, remote_wal.publish_sequences TO PUBLIC;
+
+--
+-- Are ids safe?
+--
+
+CREATE FUNCTION remote_wal.get_safety(
+    sequence regclass,
+    is_logged boolean,
+    cycles boolean,
+    OUT survives text,
+    OUT reasons text[],
+    OUT enforced boolean,
+    OUT published boolean)
+AS 'MODULE_PATHNAME', 'remote_wal_get_safety' LANGUAGE C STABLE STRICT;
+
+CREATE VIEW remote_wal.safety AS
+SELECT c.oid::regclass AS sequence, s.*
+FROM pg_sequence q
+JOIN pg_class c ON c.oid = q.seqrelid
+CROSS JOIN remote_wal.get_safety(c.oid::regclass, c.relpersistence = 'p', q.seqcycle) s
+WHERE c.relpersistence <> 't';
+
+REVOKE EXECUTE ON FUNCTION remote_wal.get_safety FROM PUBLIC;
+GRANT EXECUTE ON FUNCTION remote_wal.get_safety TO pg_monitor;
+GRANT SELECT ON remote_wal.safety TO pg_monitor;

@@ -31,6 +31,9 @@
 #define LocatorDatabase(locator) ((locator).dbOid)
 #define LocatorNumber(locator) ((locator).relNumber)
 #define function_aclcheck(oid, role, mode) object_aclcheck(ProcedureRelationId, oid, role, mode)
+#define database_aclcheck(oid, role, mode) object_aclcheck(DatabaseRelationId, oid, role, mode)
+#define FindSetting(name) find_option(name, false, false, ERROR)
+#define FreeLongOption(name, value) ((void) 0)
 #define schema_aclcheck(oid, role, mode) object_aclcheck(NamespaceRelationId, oid, role, mode)
 #define JumbleQueryWithText(query, text) JumbleQuery(query)
 #define QUERY_ID_HEADER "nodes/queryjumble.h"
@@ -48,6 +51,7 @@ typedef dlist_node SharedLink;
 
 #include "replication/walsender_private.h"
 #include "storage/relfilenode.h"
+#include "utils/guc_tables.h"
 
 typedef RelFileNode RelFileLocator;
 typedef bool TU_UpdateIndexes;
@@ -62,6 +66,8 @@ typedef bool TU_UpdateIndexes;
 #define LocatorDatabase(locator) ((locator).dbNode)
 #define LocatorNumber(locator) ((locator).relNode)
 #define function_aclcheck(oid, role, mode) pg_proc_aclcheck(oid, role, mode)
+#define database_aclcheck(oid, role, mode) pg_database_aclcheck(oid, role, mode)
+#define FreeLongOption(name, value) (free(name), free(value))
 #define schema_aclcheck(oid, role, mode) pg_namespace_aclcheck(oid, role, mode)
 #define relation_set_new_filelocator relation_set_new_filenode
 #define JumbleQueryWithText(query, text) JumbleQuery(query, text)
@@ -74,6 +80,17 @@ typedef SHM_QUEUE SharedLink;
 #define SharedLinkIsDetached(link) SHMQueueIsDetached(link)
 #define SharedLinkInsertAfter(after, link) SHMQueueInsertAfter(after, link)
 #define SharedLinkDelete(link) SHMQueueDelete(link)
+
+/* Return the record of a setting that is known to exist.  15 keeps find_option() to itself. */
+static inline struct config_generic *
+FindSetting(const char *name)
+{
+	struct config_generic **setting = get_guc_variables();
+
+	while (strcmp((*setting)->name, name) != 0)
+		setting++;
+	return *setting;
+}
 
 /* 15 expects a library to export everything; ours hides what it can. */
 #undef PGDLLEXPORT
@@ -130,6 +147,7 @@ typedef uint64 BufferState;
 	Query *parse, const char *query_string, int cursorOptions, ParamListInfo boundParams,          \
 		ExplainState *es
 #define PLANNER_ARGS parse, query_string, cursorOptions, boundParams, es
+#define FindEnumSetting(name) (&FindSetting(name)->_enum)
 #define SEQUENCE_XLOG_HEADER "commands/sequence_xlog.h"
 #define SessionOrigin() (replorigin_xact_state.origin)
 #define SlotActivePid(slot)                                                                        \
@@ -174,6 +192,9 @@ typedef uint32 BufferState;
 #define PLANNER_PARAMS                                                                             \
 	Query *parse, const char *query_string, int cursorOptions, ParamListInfo boundParams
 #define PLANNER_ARGS parse, query_string, cursorOptions, boundParams
+#define FindEnumSetting(name) ((struct config_enum *) FindSetting(name))
+#define GetRelationIncludedPublications(relid) GetRelationPublications(relid)
+#define GetRelationExcludedPublications(relid) NIL
 #define SEQUENCE_XLOG_HEADER "commands/sequence.h"
 #define SessionOrigin() replorigin_session_origin
 #define SlotActivePid(slot) ((slot)->active_pid)

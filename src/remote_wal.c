@@ -30,6 +30,7 @@
 #include "sequence/page.h"
 #include "sequence/position_cache.h"
 #include "sequence/position_table.h"
+#include "sequence/server_settings.h"
 #include "sequence/settings.h"
 #include "sequence/standby_wait.h"
 #include "sequence/standbys.h"
@@ -73,6 +74,7 @@ _PG_init(void)
 	batch_init();
 
 	sequence_settings_init();
+	server_settings_init();
 	detect_init();
 	sequence_page_init();
 	label_init();

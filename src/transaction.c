@@ -94,8 +94,9 @@ transaction_callback(XactEvent event, void *arg)
 
 /*
  * Write the batch once an aborting subtransaction has released its buffers.  Until then it may
- * still have a page locked, on PostgreSQL 19, and we would wait for our own lock for ever.  Its
- * locks on relations, and its list of files to remove, are still there at this point.
+ * still have a page locked, on PostgreSQL 19.  We would then wait for our own lock for ever, or
+ * deadlock with a backend that has one of the batch's pages locked and wants ours.  Its locks on
+ * relations, and its list of files to remove, are still there at this point.
  */
 static void
 release_callback(ResourceReleasePhase phase, bool is_commit, bool is_top_level, void *arg)

@@ -19,42 +19,49 @@
 
 #define MAX_DATABASES 1024
 
-/* The OIDs of the databases that have had their turn, followed by InvalidOid */
-static pg_atomic_uint32 *databases;
+/* For each topic, the OIDs of the databases that have had their turn, followed by InvalidOid */
+static pg_atomic_uint32 (*databases)[MAX_DATABASES];
 
 /*
- * Claim this database's turn.  Return true for the first call in it since the server started,
- * unless the list is full.
+ * Claim this database's turn for a topic.  Return true for the first such call in it since the
+ * server started, unless the list is full.
  */
 bool
-once_per_database(void)
+once_per_database(OnceTopic topic)
 {
-	static bool asked;
+	static bool asked[ONCE_TOPICS];
 
-	for (int i = 0; i < MAX_DATABASES && !asked; i++)
+	if (asked[topic])
+		return false;
+
+	asked[topic] = true;
+	for (int i = 0; i < MAX_DATABASES; i++)
 	{
 		uint32 found = InvalidOid;
 
-		if (pg_atomic_compare_exchange_u32(&databases[i], &found, MyDatabaseId))
-			return asked = true;
-		asked = found == MyDatabaseId;
+		if (pg_atomic_compare_exchange_u32(&databases[topic][i], &found, MyDatabaseId))
+			return true;
+		if (found == MyDatabaseId)
+			break;
 	}
-	asked = true;
 	return false;
 }
 
 static Size
 once_size(void)
 {
-	return MAX_DATABASES * sizeof(pg_atomic_uint32);
+	return ONCE_TOPICS * sizeof(databases[0]);
 }
 
 static void
 once_attach(void *memory, bool found)
 {
 	databases = memory;
-	for (int i = 0; i < MAX_DATABASES && !found; i++)
-		pg_atomic_init_u32(&databases[i], InvalidOid);
+	for (int topic = 0; topic < ONCE_TOPICS && !found; topic++)
+	{
+		for (int i = 0; i < MAX_DATABASES; i++)
+			pg_atomic_init_u32(&databases[topic][i], InvalidOid);
+	}
 }
 
 void

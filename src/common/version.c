@@ -23,6 +23,7 @@
 #include "utils/fmgroids.h"
 #include "utils/inval.h"
 #include "utils/rel.h"
+#include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
 #include "common/version.h"
@@ -38,50 +39,92 @@ function_changed(Datum arg, int cacheid, uint32 hashvalue)
 	invalidations++;
 }
 
-/* Return the version that the extension's row in pg_extension stands for. */
+/* Return the version that a row of pg_extension names. */
 static ExtensionVersion
 version_in_row(Relation catalog, HeapTuple row)
 {
 	bool isnull;
-	Datum name = fastgetattr(row, Anum_pg_extension_extversion, RelationGetDescr(catalog), &isnull);
+	const char *name = TextDatumGetCString(fastgetattr(row, Anum_pg_extension_extversion,
+													   RelationGetDescr(catalog), &isnull));
 
-	if (strcmp(TextDatumGetCString(name), "0.1.0") == 0)
+	if (strcmp(name, "0.1.0") == 0)
 		return EXTENSION_0_1_0;
-
-	/*
-	 * The version says which records the standbys can replay.  An update may yet
-	 * be rolled back, so it counts from the invalidation that its commit sends.
-	 */
-	return TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetXmin(row->t_data)) ?
-			   EXTENSION_UNCOMMITTED :
-			   EXTENSION_0_2_0;
+	return strcmp(name, "0.2.0") == 0 ? EXTENSION_0_2_0 : EXTENSION_0_3_0;
 }
 
 /*
- * Read the version from pg_extension.  We cannot use get_extension_oid(): from 18 on it reads
- * a cache, whose invalidation can arrive after that of the functions.
+ * Begin a scan for the extension's row, with the catalog snapshot if "snapshot" is NULL.  We
+ * cannot use get_extension_oid(): from 18 on it reads a cache, whose invalidation can arrive
+ * after that of the functions.
  */
-static ExtensionVersion
-version_in_catalog(void)
+static SysScanDesc
+scan_for_extension(Relation catalog, Snapshot snapshot)
 {
-	Relation catalog = table_open(ExtensionRelationId, AccessShareLock);
-	ExtensionVersion result = EXTENSION_ABSENT;
 	ScanKeyData key;
-	SysScanDesc scan;
-	HeapTuple row;
 
 	ScanKeyInit(&key, Anum_pg_extension_extname, BTEqualStrategyNumber, F_NAMEEQ,
 				CStringGetDatum("remote_wal"));
-	scan = systable_beginscan(catalog, ExtensionNameIndexId, true, NULL, 1, &key);
-	row = systable_getnext(scan);
-	if (HeapTupleIsValid(row))
-		result = version_in_row(catalog, row);
+	return systable_beginscan(catalog, ExtensionNameIndexId, true, snapshot, 1, &key);
+}
+
+static bool
+is_inserted_by_us(HeapTuple row)
+{
+	return TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetXmin(row->t_data));
+}
+
+/* Return the version that this transaction has replaced, or EXTENSION_ABSENT. */
+static ExtensionVersion
+replaced_version(Relation catalog)
+{
+	SysScanDesc scan = scan_for_extension(catalog, SnapshotAny);
+	ExtensionVersion result = EXTENSION_ABSENT;
+	HeapTuple row;
+
+	while (HeapTupleIsValid(row = systable_getnext(scan)))
+	{
+		if (!is_inserted_by_us(row) &&
+			TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetRawXmax(row->t_data)))
+			result = version_in_row(catalog, row);
+	}
+	systable_endscan(scan);
+	return result;
+}
+
+/*
+ * Read the version from pg_extension.  If this transaction has installed it, it may yet be
+ * rolled back.  With "committed", the answer is then no later than the version before.
+ */
+static ExtensionVersion
+version_in_catalog(bool committed)
+{
+	Relation catalog = table_open(ExtensionRelationId, AccessShareLock);
+	SysScanDesc scan = scan_for_extension(catalog, NULL);
+	HeapTuple row = systable_getnext(scan);
+	ExtensionVersion result = row ? version_in_row(catalog, row) : EXTENSION_ABSENT;
+
+	if (committed && result > EXTENSION_0_1_0 && is_inserted_by_us(row))
+	{
+		ExtensionVersion before = replaced_version(catalog);
+
+		result = Min(result, Max(before, EXTENSION_UNCOMMITTED));
+	}
 	systable_endscan(scan);
 	table_close(catalog, AccessShareLock);
 	return result;
 }
 
-/* Return this database's version of the extension.  This may read the catalogs. */
+/* Return the version that this transaction sees, which it may have installed itself. */
+ExtensionVersion
+extension_visible_version(void)
+{
+	return version_in_catalog(false);
+}
+
+/*
+ * Return the version that says which records this database's standbys can replay.  An update
+ * counts from the invalidation that its commit sends.  This may read the catalogs.
+ */
 ExtensionVersion
 extension_version(void)
 {
@@ -93,7 +136,7 @@ extension_version(void)
 	{
 		uint64 asked_at = invalidations;
 
-		version = version_in_catalog();
+		version = version_in_catalog(true);
 		answered_at = asked_at;
 	}
 	return version;

@@ -13,11 +13,13 @@ typedef enum ExtensionVersion
 {
 	EXTENSION_ABSENT,
 	EXTENSION_0_1_0,
-	EXTENSION_UNCOMMITTED, /* a later version that this transaction installed */
-	EXTENSION_0_2_0,	   /* or later */
+	EXTENSION_UNCOMMITTED, /* a later one that this transaction installed, after no 0.2.0 */
+	EXTENSION_0_2_0,
+	EXTENSION_0_3_0, /* or later */
 } ExtensionVersion;
 
 extern void version_init(void);
 extern ExtensionVersion extension_version(void);
+extern ExtensionVersion extension_visible_version(void);
 
 #endif

@@ -33,6 +33,7 @@
 #include "utils/memutils.h"
 #include "utils/plancache.h"
 
+#include "common/version.h"
 #include "compat.h"
 #include "sequence/label.h"
 
@@ -65,7 +66,7 @@ reject(const char *text, const char *detail)
 	ereport(ERROR,
 			(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 			 errmsg("invalid remote_wal label \"%s\"", text), errdetail_internal("%s", detail),
-			 errhint("A label has the form 'sync=on, log_ahead=0'. Either key may be left out. \"sync\" is \"on\" or \"immediate\", and \"log_ahead\" is 0 or more.")));
+			 errhint("A label has the form 'sync=on, commit=on, log_ahead=0'. Any key may be left out. \"sync\" is \"on\" or \"immediate\", \"commit\" is \"remote_write\" or \"on\", and \"log_ahead\" is 0 or more.")));
 }
 
 /* Return a copy of [start, end), without the spaces around it. */
@@ -93,6 +94,17 @@ parse_sync(const char *text, const char *value)
 	return SYNC_ON;
 }
 
+/* Parse the value of the key "commit". */
+static SyncCommitLevel
+parse_commit(const char *text, const char *value)
+{
+	if (pg_strcasecmp(value, "remote_write") == 0)
+		return SYNCHRONOUS_COMMIT_REMOTE_WRITE;
+	if (pg_strcasecmp(value, "on") != 0)
+		reject(text, psprintf("\"%s\" is not a value for \"commit\".", value));
+	return SYNCHRONOUS_COMMIT_REMOTE_FLUSH;
+}
+
 /* Parse the value of the key "log_ahead", which must consist of digits only. */
 static int
 parse_log_ahead(const char *text, const char *value)
@@ -105,9 +117,12 @@ parse_log_ahead(const char *text, const char *value)
 	return (int) number;
 }
 
-/* Parse one key=value item into *label, and reject a key that is unknown or repeated. */
+/*
+ * Parse one key=value item into *label, and reject a repeated key.  An unknown key is rejected
+ * in a new label.  In a stored one it comes from a later release, and must not stop draws.
+ */
 static void
-parse_item(const char *text, const char *item, Label *label)
+parse_item(const char *text, const char *item, bool is_stored, Label *label)
 {
 	const char *equals = strchr(item, '=');
 	const char *key;
@@ -127,12 +142,17 @@ parse_item(const char *text, const char *item, Label *label)
 		repeated = label->sync != SYNC_OFF;
 		label->sync = parse_sync(text, value);
 	}
+	else if (pg_strcasecmp(key, "commit") == 0)
+	{
+		repeated = label->commit != NO_FLOOR;
+		label->commit = parse_commit(text, value);
+	}
 	else if (pg_strcasecmp(key, "log_ahead") == 0)
 	{
 		repeated = label->log_ahead != NO_LOG_AHEAD_LIMIT;
 		label->log_ahead = parse_log_ahead(text, value);
 	}
-	else
+	else if (!is_stored)
 		reject(text, psprintf("\"%s\" is not a known key.", key));
 
 	if (repeated)
@@ -141,7 +161,7 @@ parse_item(const char *text, const char *item, Label *label)
 
 /* Parse a label's text, a list of items with commas between them, or raise an error. */
 static Label
-parse_label(const char *text)
+parse_label(const char *text, bool is_stored)
 {
 	Label label = NO_LABEL;
 	const char *next = text;
@@ -150,7 +170,7 @@ parse_label(const char *text)
 	{
 		const char *end = next + strcspn(next, ",");
 
-		parse_item(text, trimmed(next, end), &label);
+		parse_item(text, trimmed(next, end), is_stored, &label);
 		next = end;
 	} while (*next++ != '\0');
 	return label;
@@ -246,7 +266,7 @@ read_label(Oid relid)
 	uint64 asked_at = invalidations;
 	ObjectAddress sequence = {RelationRelationId, relid, 0};
 	const char *text = GetSecurityLabel(&sequence, PROVIDER);
-	Label label = text ? parse_label(text) : NO_LABEL;
+	Label label = text ? parse_label(text, true) : NO_LABEL;
 
 	if (asked_at != invalidations)
 		return label;
@@ -278,8 +298,12 @@ label_of(Oid relid)
 static Label
 stricter_label(Label a, Label b)
 {
-	/* As an unsigned number, "no limit" is the largest. */
-	return (Label){Max(a.sync, b.sync), (int) Min((uint32) a.log_ahead, (uint32) b.log_ahead)};
+	return (Label){
+		.sync = Max(a.sync, b.sync),
+		.commit = Max(a.commit, b.commit),
+		/* As an unsigned number, "no limit" is the largest. */
+		.log_ahead = (int) Min((uint32) a.log_ahead, (uint32) b.log_ahead),
+	};
 }
 
 /*
@@ -345,7 +369,14 @@ check_label(const ObjectAddress *object, const char *text)
 				(errcode(ERRCODE_WRONG_OBJECT_TYPE),
 				 errmsg("%s cannot have a remote_wal label", getObjectDescription(object, false)),
 				 errhint("Label a sequence: SECURITY LABEL FOR remote_wal ON SEQUENCE name IS 'sync=on, log_ahead=0'. pg_get_serial_sequence() names a column's.")));
-	label = text ? parse_label(text) : NO_LABEL;
+	label = text ? parse_label(text, false) : NO_LABEL;
+
+	/* The library of 0.2.0 would fail every draw, on a standby that is promoted with it. */
+	if (label.commit != NO_FLOOR && extension_visible_version() < EXTENSION_0_3_0)
+		ereport(ERROR,
+				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				 errmsg("label key \"commit\" needs version 0.3.0 of the remote_wal extension in this database"),
+				 errhint("When every standby has the new library, run CREATE EXTENSION remote_wal or ALTER EXTENSION remote_wal UPDATE.")));
 
 	LockRelationOid(object->objectId, ShareRowExclusiveLock);
 	remember_labels(object->objectId, label);

@@ -17,11 +17,12 @@
 /* The parsed form of a label */
 typedef struct Label
 {
-	SequenceSync sync; /* SYNC_OFF if it is left out */
-	int log_ahead;	   /* NO_LOG_AHEAD_LIMIT if it is left out */
+	SequenceSync sync;		/* SYNC_OFF if it is left out */
+	SyncCommitLevel commit; /* NO_FLOOR if it is left out */
+	int log_ahead;			/* NO_LOG_AHEAD_LIMIT if it is left out */
 } Label;
 
-#define NO_LABEL ((Label){SYNC_OFF, NO_LOG_AHEAD_LIMIT})
+#define NO_LABEL ((Label){SYNC_OFF, NO_FLOOR, NO_LOG_AHEAD_LIMIT})
 
 extern void label_init(void);
 extern void label_before_statement(const SecLabelStmt *statement);

@@ -43,3 +43,15 @@ policy_log_ahead(Oid relid, int setting)
 
 	return limit == NO_LOG_AHEAD_LIMIT ? setting : Min(limit, setting);
 }
+
+/*
+ * Return the floor that the sequence's label puts under sequence_commit.  A floor does nothing
+ * for a sequence that neither its label nor the settings protect.
+ */
+SyncCommitLevel
+policy_commit_floor(Oid relid)
+{
+	Label label = labels_may_exist() ? label_in_force(relid) : NO_LABEL;
+
+	return label.sync != SYNC_OFF || setting_is_on() ? label.commit : NO_FLOOR;
+}

@@ -13,5 +13,6 @@
 extern bool policy_may_apply(void);
 extern bool policy_is_at_least(Oid relid, SequenceSync sync);
 extern int policy_log_ahead(Oid relid, int setting);
+extern SyncCommitLevel policy_commit_floor(Oid relid);
 
 #endif

@@ -22,12 +22,6 @@
 #include "compat.h"
 #include "sequence/settings.h"
 
-/*
- * sequence_commit uses the values of synchronous_commit, with "off" standing for
- * "inherit".
- */
-#define COMMIT_INHERIT SYNCHRONOUS_COMMIT_OFF
-
 static const struct config_enum_entry commit_options[] = {
 	{"inherit", COMMIT_INHERIT, false},
 	{"remote_write", SYNCHRONOUS_COMMIT_REMOTE_WRITE, false},
@@ -48,6 +42,7 @@ static const struct config_enum_entry sync_options[] = {
 static int sequence_sync;
 static int sequence_commit;
 static int log_ahead;
+static int timeout_ms;
 
 /* The last transaction in which sequence_sync changed to or from off */
 static LocalTransactionId sync_changed_in;
@@ -77,13 +72,31 @@ setting_log_ahead(void)
 	return log_ahead;
 }
 
+/* Return the present value of sequence_timeout, which is 0 if there is no limit. */
+int
+setting_timeout_ms(void)
+{
+	return timeout_ms;
+}
+
+/* Return this process's present values of the settings that decide whether a draw is safe. */
+DrawSettings
+setting_draw_settings(void)
+{
+	return (DrawSettings){{
+		[SETTING_SEQUENCE_SYNC] = sequence_sync,
+		[SETTING_SEQUENCE_COMMIT] = sequence_commit,
+		[SETTING_SYNCHRONOUS_COMMIT] = synchronous_commit,
+	}};
+}
+
 /*
  * Return how far a sequence's record must get: the strictest that sequence_commit has
- * asked in this transaction, and at least a local flush.  remote_apply counts as a remote
- * flush, because standbys report promptly only on having applied a commit.
+ * asked in this transaction, and at least a label's floor and a local flush.  remote_apply
+ * counts as a remote flush, because standbys report promptly only on having applied a commit.
  */
 SyncCommitLevel
-setting_commit_level(void)
+setting_commit_level(SyncCommitLevel floor)
 {
 	uint32 values = 1 << sequence_commit;
 
@@ -91,7 +104,7 @@ setting_commit_level(void)
 		values |= earlier_commit_values;
 	if (values & (1 << COMMIT_INHERIT))
 		values |= 1 << Min(synchronous_commit, SYNCHRONOUS_COMMIT_REMOTE_FLUSH);
-	return pg_leftmost_one_pos32(values | (1 << SYNCHRONOUS_COMMIT_LOCAL_FLUSH));
+	return pg_leftmost_one_pos32(values | (1 << floor) | (1 << SYNCHRONOUS_COMMIT_LOCAL_FLUSH));
 }
 
 /*
@@ -99,14 +112,14 @@ setting_commit_level(void)
  * a sequence's record must.
  */
 void
-setting_raise_commit(void)
+setting_raise_commit(SyncCommitLevel floor)
 {
 	static const char *const names[] = {
 		[SYNCHRONOUS_COMMIT_LOCAL_FLUSH] = "local",
 		[SYNCHRONOUS_COMMIT_REMOTE_WRITE] = "remote_write",
 		[SYNCHRONOUS_COMMIT_REMOTE_FLUSH] = "on",
 	};
-	SyncCommitLevel level = setting_commit_level();
+	SyncCommitLevel level = setting_commit_level(floor);
 
 	if (synchronous_commit < (int) level)
 		set_config_option("synchronous_commit", names[level], PGC_USERSET, PGC_S_SESSION,
@@ -158,4 +171,8 @@ sequence_settings_init(void)
 							"Sets the most sequence values that are logged ahead of use.",
 							"A crash or failover skips them. 0 logs every value.", &log_ahead, 4096,
 							0, INT_MAX, PGC_SUSET, 0, NULL, NULL, NULL);
+	DefineCustomIntVariable("remote_wal.sequence_timeout",
+							"Sets the longest wait for standbys to confirm sequence values.",
+							"A longer wait is an error. 0 means no limit.", &timeout_ms, 0, 0,
+							INT_MAX, PGC_USERSET, GUC_UNIT_MS, NULL, NULL, NULL);
 }

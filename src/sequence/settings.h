@@ -18,11 +18,34 @@ typedef enum SequenceSync
 	SYNC_IMMEDIATE,
 } SequenceSync;
 
+/* sequence_commit uses the values of synchronous_commit, with "off" standing for "inherit". */
+#define COMMIT_INHERIT SYNCHRONOUS_COMMIT_OFF
+
+/* The floor under sequence_commit of a sequence whose label sets none */
+#define NO_FLOOR SYNCHRONOUS_COMMIT_OFF
+
+/* The settings that a session can change, and that decide whether its draws are safe */
+typedef enum DrawSetting
+{
+	SETTING_SEQUENCE_SYNC,
+	SETTING_SEQUENCE_COMMIT,
+	SETTING_SYNCHRONOUS_COMMIT,
+} DrawSetting;
+
+#define DRAW_SETTINGS (SETTING_SYNCHRONOUS_COMMIT + 1)
+
+typedef struct DrawSettings
+{
+	int values[DRAW_SETTINGS];
+} DrawSettings;
+
 extern void sequence_settings_init(void);
 extern bool setting_is_on(void);
 extern bool setting_is_immediate(void);
 extern int setting_log_ahead(void);
-extern SyncCommitLevel setting_commit_level(void);
-extern void setting_raise_commit(void);
+extern int setting_timeout_ms(void);
+extern DrawSettings setting_draw_settings(void);
+extern SyncCommitLevel setting_commit_level(SyncCommitLevel floor);
+extern void setting_raise_commit(SyncCommitLevel floor);
 
 #endif

@@ -24,6 +24,7 @@
 
 #include "access/xact.h"
 #include "access/xlog.h"
+#include "commands/dbcommands.h"
 #include "miscadmin.h"
 #include "port/atomics.h"
 #include "postmaster/interrupt.h"
@@ -32,9 +33,11 @@
 #include "storage/ipc.h"
 #include "storage/latch.h"
 #include "utils/guc.h"
+#include "utils/lsyscache.h"
 #include "utils/timeout.h"
 #include "utils/timestamp.h"
 
+#include "common/once_per_database.h"
 #include "common/shmem.h"
 #include "common/stats.h"
 #include "common/worker_latch.h"
@@ -54,7 +57,9 @@
 typedef struct Wait
 {
 	XLogRecPtr lsn;
+	SyncCommitLevel floor; /* under the settings, which can change during the wait */
 	TimestampTz started;
+	bool is_logged; /* has the log been told that the wait is long? */
 } Wait;
 
 /* This releases what must not be held through a wait for a standby. */
@@ -63,27 +68,25 @@ static void (*before_sleep)(void);
 /* In shared memory: the highest LSN that the worker has been asked to flush */
 static pg_atomic_uint64 *requested_lsn;
 
-/*
- * Return the server's queue for our commit level: the one for writes or the one for
- * flushes.
- */
+/* Return the server's queue for a commit level: the one for writes or the one for flushes. */
 static int
-queue_to_use(void)
+queue_for(SyncCommitLevel level)
 {
-	return setting_commit_level() == SYNCHRONOUS_COMMIT_REMOTE_WRITE ? SYNC_REP_WAIT_WRITE :
-																	   SYNC_REP_WAIT_FLUSH;
+	return level == SYNCHRONOUS_COMMIT_REMOTE_WRITE ? SYNC_REP_WAIT_WRITE : SYNC_REP_WAIT_FLUSH;
 }
 
-/* Have the standbys confirmed lsn as far as the commit level asks, if it asks at all? */
+/* Have the standbys confirmed the LSN as far as the commit level asks, if it asks at all? */
 static bool
-is_confirmed(XLogRecPtr lsn)
+is_confirmed(const Wait *wait)
 {
-	return setting_commit_level() == SYNCHRONOUS_COMMIT_LOCAL_FLUSH ||
-		   standbys_have_confirmed(lsn, queue_to_use());
+	SyncCommitLevel level = setting_commit_level(wait->floor);
+
+	return level == SYNCHRONOUS_COMMIT_LOCAL_FLUSH ||
+		   standbys_have_confirmed(wait->lsn, queue_for(level));
 }
 
 /*
- * Join the server's queue, to be woken when the mark reaches lsn or a little sooner.
+ * Join the server's queue, to be woken when the mark reaches the LSN or a little sooner.
  * Return false, without joining, if the mark is there already.
  *
  * The queue is in order of LSN, and the server asserts that no two are equal.  Many
@@ -91,12 +94,12 @@ is_confirmed(XLogRecPtr lsn)
  * commit record can end at an odd LSN.
  */
 static bool
-join_queue(XLogRecPtr lsn)
+join_queue(const Wait *wait)
 {
-	int queue = queue_to_use();
+	int queue = queue_for(setting_commit_level(wait->floor));
 	SharedLink *head = SharedListHead(&WalSndCtl->SyncRepQueue[queue]);
 	SharedLink *after;
-	XLogRecPtr position = (lsn - 1) | 1;
+	XLogRecPtr position = (wait->lsn - 1) | 1;
 	bool ahead_of_mark;
 
 	LWLockAcquire(SyncRepLock, LW_EXCLUSIVE);
@@ -131,6 +134,31 @@ leave_queue(void)
 	MyProc->syncRepState = SYNC_REP_NOT_WAITING;
 	MyProc->waitLSN = InvalidXLogRecPtr;
 	LWLockRelease(SyncRepLock);
+}
+
+/*
+ * Raise an error if the wait has outlasted sequence_timeout, and tell the log once if it has
+ * outlasted deadlock_timeout.  The error counts as a cancel, which WHEN OTHERS does not catch.
+ */
+static void
+check_duration(Wait *wait)
+{
+	long elapsed_ms = TimestampDifferenceMilliseconds(wait->started, GetCurrentTimestamp());
+
+	if (!wait->is_logged && elapsed_ms > DeadlockTimeout)
+	{
+		wait->is_logged = true;
+		ereport(LOG,
+				(errmsg("process %d still waiting for synchronous standbys to confirm sequence values after %ld ms",
+						MyProcPid, elapsed_ms),
+				 errhint("Compare pg_stat_replication with \"synchronous_standby_names\".")));
+	}
+	if (setting_timeout_ms() > 0 && elapsed_ms > setting_timeout_ms())
+		ereport(ERROR,
+				(errcode(ERRCODE_QUERY_CANCELED),
+				 errmsg("canceling statement due to remote_wal.sequence_timeout"),
+				 errdetail("The synchronous standbys did not confirm the drawn values within %d ms.",
+						   setting_timeout_ms())));
 }
 
 /*
@@ -171,35 +199,39 @@ serve_interrupts(const Wait *wait)
 
 /* Sleep until the standbys have confirmed the wait's LSN, which the caller has flushed. */
 static void
-wait_for_standbys(const Wait *wait)
+wait_for_standbys(Wait *wait)
 {
-	XLogRecPtr lsn = wait->lsn;
 	static uint32 wait_event;
-	long nap_ms = 1;
+	long poll_ms = 1;
 
 	if (wait_event == 0)
 		wait_event = WaitEventExtensionNew("RemoteWalSequenceSync");
 
-	while (!is_confirmed(lsn))
+	while (!is_confirmed(wait))
 	{
 		bool queued;
+		long nap_ms;
 
+		check_duration(wait);
 		before_sleep();
 
 		/* Interrupts are served only while we are out of the queue. */
-		queued = join_queue(lsn);
+		queued = join_queue(wait);
 
 		/* The mark may have passed us just now. */
-		if (!queued && is_confirmed(lsn))
+		if (!queued && is_confirmed(wait))
 			break;
 
-		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
-						 queued ? LONGEST_NAP_MS : nap_ms, wait_event);
+		nap_ms = queued ? LONGEST_NAP_MS : poll_ms;
+		if (setting_timeout_ms() > 0)
+			nap_ms = Min(nap_ms, setting_timeout_ms());
+		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, nap_ms,
+						 wait_event);
 		ResetLatch(MyLatch);
 		if (queued)
 			leave_queue();
 		else
-			nap_ms = Min(2 * nap_ms, LONGEST_NAP_MS);
+			poll_ms = Min(2 * poll_ms, LONGEST_NAP_MS);
 
 		serve_interrupts(wait);
 	}
@@ -233,21 +265,49 @@ wait_cancelled(int code, Datum arg)
 }
 
 /*
- * Return when lsn is durable, or at once if it is invalid.  An interrupted wait is an
- * error.  The wait can last as long as a standby is down, so the caller must hold no page
- * lock or other LWLock.
+ * Tell the log, once for each database, if a protected draw will not survive a failover although
+ * half of the set-up for that is there.
+ */
+static void
+log_weak_set_up(const Wait *wait)
+{
+	bool asks = setting_commit_level(wait->floor) > SYNCHRONOUS_COMMIT_LOCAL_FLUSH;
+
+	if (asks == standbys_are_named() ||
+		!once_per_database(asks ? ONCE_NO_STANDBY_NAMED : ONCE_STANDBYS_NOT_AWAITED))
+		return;
+
+	ereport(LOG,
+			(asks ?
+				 errmsg("sequence values in database \"%s\" can repeat after a failover, because \"synchronous_standby_names\" names no standby",
+						get_database_name(MyDatabaseId)) :
+				 errmsg("sequence values in database \"%s\" can repeat after a failover, because a session's \"synchronous_commit\" does not wait for standbys",
+						get_database_name(MyDatabaseId)),
+			 errdetail("They are safe from a crash of this server."),
+			 errhint("The view remote_wal.safety says what each sequence survives, and why."),
+			 errhidestmt(true)));
+}
+
+/*
+ * Return when lsn is durable, or at once if it is invalid.  "floor" is the least commit level
+ * to wait for, or NO_FLOOR.  An interrupted wait is an error.  The wait can last as long as a
+ * standby is down, so the caller must hold no page lock or other LWLock.
  */
 void
-wait_until_durable(XLogRecPtr lsn)
+wait_until_durable(XLogRecPtr lsn, SyncCommitLevel floor)
 {
-	Wait wait = {.lsn = lsn};
+	Wait wait = {.lsn = lsn, .floor = floor};
 	ErrorContextCallback context = {
 		.previous = error_context_stack,
 		.callback = wait_error_context,
 		.arg = &wait,
 	};
 
-	if (XLogRecPtrIsInvalid(lsn) || (!XLogNeedsFlush(lsn) && is_confirmed(lsn)))
+	if (XLogRecPtrIsInvalid(lsn))
+		return;
+
+	log_weak_set_up(&wait);
+	if (!XLogNeedsFlush(lsn) && is_confirmed(&wait))
 		return;
 
 	stats_add(STATS_SEQUENCE_WAITS, 1);

@@ -8,10 +8,11 @@
 #ifndef REMOTE_WAL_SEQUENCE_STANDBY_WAIT_H
 #define REMOTE_WAL_SEQUENCE_STANDBY_WAIT_H
 
+#include "access/xact.h"
 #include "access/xlogdefs.h"
 
 extern void standby_wait_init(void (*callback)(void));
-extern void wait_until_durable(XLogRecPtr lsn);
+extern void wait_until_durable(XLogRecPtr lsn, SyncCommitLevel floor);
 extern void standby_wait_request_flush(XLogRecPtr lsn);
 extern void standby_wait_work(void);
 

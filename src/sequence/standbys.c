@@ -183,6 +183,13 @@ standbys_have_confirmed(XLogRecPtr lsn, int queue)
 	return rule.needed == 0 || enough_standbys_have(&rule, lsn, queue);
 }
 
+/* Does the rule in force name any standby? */
+bool
+standbys_are_named(void)
+{
+	return newest_rule(settings_are_current()).needed > 0;
+}
+
 /* Does the WAL sender with this process id stream from a logical slot? */
 static bool
 is_logical(int pid)

@@ -30,6 +30,7 @@
 #include "utils/lsyscache.h"
 
 #include "common/held_locks.h"
+#include "common/insert_lsn.h"
 #include "compat.h"
 #include "sequence/database_copy.h"
 #include "sequence/detect.h"
@@ -63,6 +64,18 @@ static bool drew_from_old_file;
 /* The transaction dropped a sequence that it drew from.  The setting may yet be turned on. */
 static bool dropped_after_draw;
 
+/* The highest floor among the sequences drawn from, for a commit that has to be raised */
+static SyncCommitLevel commit_floor;
+
+/*
+ * The LSNs that must become durable, by the floor that their sequences' labels set.  They are
+ * kept apart so that one sequence's floor does not make another's draws wait for a standby.
+ */
+typedef struct Needs
+{
+	XLogRecPtr lsn[SYNCHRONOUS_COMMIT_REMOTE_FLUSH + 1];
+} Needs;
+
 SQL_FUNCTION(remote_wal_durable);
 
 /*
@@ -82,6 +95,26 @@ any_may_be_urgent(void)
 	return (committing ? setting_is_on() : setting_is_immediate()) || labels_may_exist();
 }
 
+/* Note that the draws from a sequence need this LSN, which may be invalid. */
+static void
+add_need(Needs *needs, Oid relid, XLogRecPtr lsn)
+{
+	SyncCommitLevel floor = policy_commit_floor(relid);
+
+	needs->lsn[floor] = Max(needs->lsn[floor], lsn);
+	commit_floor = Max(commit_floor, floor);
+}
+
+static void
+wait_for_needs(const Needs *needs)
+{
+	for (int floor = SYNCHRONOUS_COMMIT_REMOTE_FLUSH; floor >= NO_FLOOR; floor--)
+	{
+		if (!XLogRecPtrIsInvalid(needs->lsn[floor]))
+			wait_until_durable(needs->lsn[floor], floor);
+	}
+}
+
 /*
  * Return an LSN that covers a draw, and note what that asks of our commit.  "position" is as
  * for sequence_page_cover().
@@ -97,18 +130,27 @@ cover_draw(Draw draw, Position *position)
 }
 
 /*
- * Return an LSN that covers what we drew from a sequence.  The LSN is invalid if we only read
- * the sequence or its policy is weaker than "least"; SYNC_OFF accepts any policy.  The label
- * is read only after a draw is likely, since reading it can wait for a lock.
+ * Add what we drew from a sequence to *needs, unless we only read the sequence or its policy is
+ * weaker than "least".  SYNC_OFF accepts any policy.  The label is read only after a draw is
+ * likely, since reading it can wait for a lock.
  */
-static XLogRecPtr
-cover(Oid relid, SequenceSync least)
+static void
+cover(Needs *needs, Oid relid, SequenceSync least)
 {
 	Draw draw = detect_draw(relid);
 
-	if (draw.evidence == DRAW_NONE || (least != SYNC_OFF && !policy_is_at_least(relid, least)))
-		return InvalidXLogRecPtr;
-	return cover_draw(draw, NULL);
+	if (draw.evidence != DRAW_NONE && (least == SYNC_OFF || policy_is_at_least(relid, least)))
+		add_need(needs, relid, cover_draw(draw, NULL));
+}
+
+/* Make the draws from one sequence durable, whatever its policy. */
+static void
+sync_sequence(Oid relid)
+{
+	Needs needs = {0};
+
+	cover(&needs, relid, SYNC_OFF);
+	wait_for_needs(&needs);
 }
 
 /* Is this relation a sequence on which we hold a draw's lock? */
@@ -125,20 +167,16 @@ is_locked_sequence(Oid relid)
 static void
 sync_sequences(List *sequences, SequenceSync least)
 {
-	XLogRecPtr lsn = InvalidXLogRecPtr;
+	Needs needs = {0};
 	ListCell *cell;
 
 	if (sequences == NIL)
 		return;
 
 	foreach(cell, sequences)
-	{
-		XLogRecPtr covering = cover(lfirst_oid(cell), least);
-
-		lsn = Max(lsn, covering);
-	}
+		cover(&needs, lfirst_oid(cell), least);
 	list_free(sequences);
-	wait_until_durable(lsn);
+	wait_for_needs(&needs);
 }
 
 /* Make all of the transaction's draws durable whose policy is at least "least". */
@@ -158,7 +196,7 @@ static void
 sync_and_publish(void)
 {
 	bool has_xid = TransactionIdIsValid(GetTopTransactionIdIfAny());
-	XLogRecPtr lsn = InvalidXLogRecPtr;
+	Needs needs = {0};
 	List *sequences;
 	ListCell *cell;
 
@@ -183,11 +221,12 @@ sync_and_publish(void)
 			sequence_page_position(draw.relid, &position);
 
 		row_lsn = publish_check(&position, &draw, is_protected);
-		lsn = Max(lsn, Max(covering, row_lsn));
+		if (is_protected)
+			add_need(&needs, draw.relid, Max(covering, row_lsn));
 	}
 	list_free(sequences);
 
-	wait_until_durable(lsn);
+	wait_for_needs(&needs);
 	needs_commit |= publish_write(preparing);
 }
 
@@ -214,7 +253,7 @@ void
 sync_after_draw(Oid relid)
 {
 	if (policy_is_at_least(relid, urgent_mode()))
-		wait_until_durable(cover(relid, SYNC_OFF));
+		sync_sequence(relid);
 }
 
 /*
@@ -234,7 +273,7 @@ remote_wal_durable(PG_FUNCTION_ARGS)
 	else if (is_locked_sequence(relid))
 	{
 		detect_note_draw(relid);
-		wait_until_durable(cover(relid, SYNC_OFF));
+		sync_sequence(relid);
 	}
 	PG_RETURN_DATUM(PG_GETARG_DATUM(0));
 }
@@ -337,8 +376,11 @@ sync_before_drop(Oid relid)
 {
 	if (is_locked_sequence(relid) && get_rel_persistence(relid) != RELPERSISTENCE_TEMP)
 	{
+		SyncCommitLevel floor = label_in_force(relid).commit;
+
 		dropped_after_draw = true;
 		drew_from_old_file |= policy_is_at_least(relid, SYNC_ON);
+		commit_floor = Max(commit_floor, floor);
 	}
 }
 
@@ -359,6 +401,18 @@ end_wide_windows(void)
 	pfree(created);
 	foreach(cell, locked_for_drawing_or_altering())
 		sequence_page_narrow_if_new(lfirst_oid(cell));
+}
+
+/*
+ * Make the commit record as durable as a draw.  The server's wait for that record cannot end in
+ * an error, so under sequence_timeout we first make sure that the standbys are keeping up.
+ */
+static void
+raise_commit(void)
+{
+	if (setting_timeout_ms() > 0)
+		wait_until_durable(inserted_upto(), commit_floor);
+	setting_raise_commit(commit_floor);
 }
 
 /*
@@ -386,10 +440,10 @@ sync_pre_commit(bool is_prepare)
 	{
 		needs_commit = needs_commit || old_files_exist();
 		if (preparing)
-			wait_until_durable(old_files_log_positions());
+			wait_until_durable(old_files_log_positions(), commit_floor);
 	}
 	if (needs_commit)
-		setting_raise_commit();
+		raise_commit();
 }
 
 void
@@ -397,6 +451,7 @@ sync_end_transaction(void)
 {
 	committing = preparing = false;
 	needs_commit = drew_from_old_file = dropped_after_draw = false;
+	commit_floor = NO_FLOOR;
 	publish_end_transaction();
 	renames_end_transaction();
 }

@@ -72,7 +72,7 @@ refuse_commands(ExtensionVersion version)
 	if (!wal_settings_write_records(frozen_settings))
 		writers_leave();
 
-	if (version == EXTENSION_0_1_0 && once_per_database())
+	if (version == EXTENSION_0_1_0 && once_per_database(ONCE_COMMANDS_REFUSED))
 		ereport(LOG,
 				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				 errmsg("\"remote_wal.log_commands\" has no effect in database \"%s\"",

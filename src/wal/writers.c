@@ -191,7 +191,7 @@ writers_attach(void *memory, bool found)
 void
 writers_init(void)
 {
-	static ShmemArea area = {"remote_wal horizon", writers_size, writers_attach};
+	static ShmemArea area = {"remote_wal writers", writers_size, writers_attach};
 
 	shmem_register(&area);
 }

@@ -39,7 +39,8 @@ sub run_installcheck
 	return if $succeeded && @results;
 
 	$failed += $bad || 1;
-	show_file($_, 200) for glob '{.,output_iso}/{regression.diffs,log/postmaster.log}';
+	show_file($_, 200) for glob '{.,output_iso}/regression.diffs';
+	show_file($_, 20) for glob '{.,output_iso}/log/postmaster.log';
 	return;
 }
 
