@@ -105,6 +105,17 @@ look_up(void)
 	ReleaseSysCache(tuple);
 }
 
+/* Renew our answer.  This is kept out of line, because every commit runs its caller. */
+static pg_noinline Oid
+renew_answer(void)
+{
+	uint64 asked_at = invalidations;
+
+	look_up();
+	answered_at = asked_at;
+	return table_oid;
+}
+
 /*
  * Return the table's OID, or InvalidOid if the database has not opted in.  The answer is as
  * recent as the invalidations that this backend has accepted.  A process that has no
@@ -114,12 +125,7 @@ Oid
 position_table_oid(void)
 {
 	if (unlikely(answered_at != invalidations) && OidIsValid(MyDatabaseId) && !IsBinaryUpgrade)
-	{
-		uint64 asked_at = invalidations;
-
-		look_up();
-		answered_at = asked_at;
-	}
+		return renew_answer();
 	return table_oid;
 }
 

@@ -192,7 +192,7 @@ sync_transaction(SequenceSync least)
  * draw needs a row for the subscribers, whatever its policy, and a protected draw also waits
  * for its row.  One look at the locks, and one at each page, serve both purposes.
  */
-static void
+static pg_noinline void
 sync_and_publish(void)
 {
 	bool has_xid = TransactionIdIsValid(GetTopTransactionIdIfAny());
