@@ -29,6 +29,7 @@
 #include "access/xlog.h"
 #include "catalog/index.h"
 #include "catalog/pg_am.h"
+#include "catalog/pg_collation.h"
 #include "catalog/pg_namespace.h"
 #include "catalog/pg_type.h"
 #include "executor/tuptable.h"
@@ -243,6 +244,13 @@ position_table_open(PositionTable *table, LOCKMODE mode, bool required)
 	}
 
 	*table = (PositionTable){.rel = relation_open(relid, NoLock), .mode = mode};
+
+	/*
+	 * A dirty snapshot holds back no pruning, and a commit has no other.  A row that we have read
+	 * could be deleted and its place given to another, which we would then delete.  Unlike a
+	 * transaction's snapshot, a catalog snapshot can be taken at any time and never waits.
+	 */
+	table->horizon = RegisterSnapshot(GetCatalogSnapshot(RelationRelationId));
 	if (table->rel->rd_rel->relkind == RELKIND_RELATION && !open_indexes(table, required))
 	{
 		position_table_close(table);
@@ -271,12 +279,13 @@ position_table_close(PositionTable *table)
 	foreach(cell, table->indexes)
 		index_close(lfirst(cell), table->mode);
 	list_free(table->indexes);
+	UnregisterSnapshot(table->horizon);
 	relation_close(table->rel, table->written ? NoLock : table->mode);
 }
 
 /*
- * Return an index that finds rows by name, or InvalidOid.  A restore creates the index only
- * after it has set the sequences.
+ * Return an index that finds rows by name, in the collation of our scan keys, or InvalidOid.  A
+ * restore creates the index only after it has set the sequences.
  */
 static Oid
 index_by_name(const PositionTable *table)
@@ -289,7 +298,10 @@ index_by_name(const PositionTable *table)
 		const FormData_pg_index *form = index->rd_index;
 
 		if (form->indisvalid && form->indnkeyatts == 2 &&
-			form->indkey.values[0] == COL_SCHEMA + 1 && form->indkey.values[1] == COL_SEQUENCE + 1)
+			form->indkey.values[0] == COL_SCHEMA + 1 &&
+			form->indkey.values[1] == COL_SEQUENCE + 1 &&
+			index->rd_indcollation[0] == C_COLLATION_OID &&
+			index->rd_indcollation[1] == C_COLLATION_OID)
 			return RelationGetRelid(index);
 	}
 	return InvalidOid;

@@ -11,6 +11,7 @@
 #include "storage/itemptr.h"
 #include "storage/lockdefs.h"
 #include "utils/relcache.h"
+#include "utils/snapshot.h"
 
 #include "sequence/position.h"
 
@@ -21,7 +22,8 @@
 typedef struct PositionTable
 {
 	Relation rel;
-	List *indexes; /* Relations, all locked */
+	List *indexes;	  /* Relations, all locked */
+	Snapshot horizon; /* keeps the rows that we have read from being removed */
 	LOCKMODE mode;
 	bool written;
 } PositionTable;

@@ -433,14 +433,19 @@ publish_now(const Position *position, const int64 *at_least)
 	PositionTable table;
 	Subject subject;
 	Survey found;
+	const Furthest *own = &found.furthest[ROW_OWN];
+	int64 least;
 
 	if (!position->is_published || !position_table_open(&table, RowExclusiveLock, true))
 		return;
 
 	describe(&subject, position);
 	survey(&found, &table, &subject);
-	replace_rows(&table, &subject, &found,
-				 at_least && covers(&subject, *at_least) ? *at_least : subject.used);
+	least = at_least && covers(&subject, *at_least) ? *at_least : subject.used;
+
+	/* A sequence that was renamed several times comes here once for each old name. */
+	if (!own->found || !is_at_or_beyond(own->last_value, least, step_of(&subject)))
+		replace_rows(&table, &subject, &found, least);
 	position_table_close(&table);
 }
 

@@ -21,7 +21,9 @@
 #include "access/htup_details.h"
 #include "access/stratnum.h"
 #include "access/table.h"
+#include "catalog/namespace.h"
 #include "catalog/pg_class.h"
+#include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
@@ -29,6 +31,7 @@
 #include "utils/memutils.h"
 #include "utils/syscache.h"
 
+#include "compat.h"
 #include "sequence/page.h"
 #include "sequence/position_table.h"
 #include "sequence/publish.h"
@@ -118,6 +121,22 @@ renames_note_schema(Oid schema)
 }
 
 /*
+ * Lock a sequence for reading, unless that means a wait.  The server lets us pass those who wait
+ * for a lock of ours, but before PostgreSQL 17 not if we ask conditionally.
+ */
+static bool
+try_lock_sequence(Oid relid)
+{
+	LOCKTAG tag;
+
+	SET_LOCKTAG_RELATION(tag, MyDatabaseId, relid);
+	if (!HoldsLock(&tag, AccessExclusiveLock))
+		return ConditionalLockRelationOid(relid, AccessShareLock);
+	LockRelationOid(relid, AccessShareLock);
+	return true;
+}
+
+/*
  * Return whether the sequence has lost the name, and read its position if it still exists.
  *
  * Renaming a schema does not lock its sequences.  If another transaction has one to itself,
@@ -129,7 +148,7 @@ has_lost_name(OldName *old)
 	HeapTuple tuple;
 	bool lost = true;
 
-	if (!ConditionalLockRelationOid(old->relid, AccessShareLock))
+	if (!try_lock_sequence(old->relid))
 		return false;
 
 	tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(old->relid));
@@ -146,14 +165,35 @@ has_lost_name(OldName *old)
 	return lost;
 }
 
+/* Return the relfilenode of the relation that has this name now, or InvalidOid. */
+static Oid
+file_under_name(const SequenceName *name)
+{
+	Oid schema = get_namespace_oid(NameStr(name->schema), true);
+	HeapTuple tuple =
+		SearchSysCache2(RELNAMENSP, NameGetDatum(&name->sequence), ObjectIdGetDatum(schema));
+	Oid file = InvalidOid;
+
+	if (HeapTupleIsValid(tuple))
+	{
+		file = ((Form_pg_class) GETSTRUCT(tuple))->relfilenode;
+		ReleaseSysCache(tuple);
+	}
+	return file;
+}
+
 /*
  * Delete the rows under an old name.  Keep the furthest one's value for the new name, because
  * the cache would go by that row again if the sequence got its old name back.
+ *
+ * The rows of the sequence that has the name now must stay.  After a rollback to a savepoint it
+ * may have had the name all along, and then nothing would write them again.
  */
 static void
 delete_rows(OldName *old)
 {
 	const Position *position = &old->position;
+	Oid kept_file = file_under_name(&old->name);
 	PositionTable table;
 	ListCell *cell;
 
@@ -171,7 +211,7 @@ delete_rows(OldName *old)
 			old->has_row = true;
 			old->last_value = row->last_value;
 		}
-		if (row->status == ROW_COMMITTED)
+		if (row->status == ROW_COMMITTED && row->file != kept_file)
 			(void) position_table_delete(&table, row);
 	}
 	position_table_close(&table);
