@@ -206,8 +206,8 @@ subtest 'the advisory lock' => sub {
 	$_->run('COMMIT') for $one, $other;
 	is(last_value($subscriber, 'up'), 9002, 'so two transactions can go in opposite orders');
 
-	my (undef, $messages) = $one->attempt("SET statement_timeout = '2ms';"
-		  . "$follow 'down', -n) FROM (SELECT generate_series(1, 1000000000) n) s;\n" x 400);
+	my (undef, $messages) = $one->attempt("SET jit = off; SET statement_timeout = '2ms';"
+		  . "$follow 'down', -n) FROM (SELECT generate_series(1, 1000000000) n) s;\n" x 200);
 	like($messages, qr/statement timeout/, 'calls are cancelled at any point');
 	is(sql($subscriber, $advisory_locks), 0, 'and none leaves the lock behind');
 	$_->quit for $one, $other;

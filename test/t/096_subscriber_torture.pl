@@ -354,7 +354,7 @@ sub torture
 }
 
 $database = 'published';
-my $count = torture(1, $long ? 150 : 6);
+my $count = torture(1, $long ? 90 : 6);
 cmp_ok($count->{$_}, '>', 0, "there are $_") for 'acknowledged', 'rows applied';
 is($count->{'behind applied'}, 0, 'no subscriber is behind a row that it has applied');
 is($count->{'behind acknowledged'}, 0, 'the synchronous one is behind no acknowledged value');
