@@ -75,7 +75,7 @@ is(sql($standby, 'SHOW remote_wal.sequence_sync'),
 is(sql($standby, "$loaded $standby_alert"), 'ids would not be safe here', "the manual's checks do");
 like(
 	sql($node, "$loaded $standby_alert"),
-	qr/remote_wal.sequence_sync\|on\z/,
+	qr/remote_wal.sequence_sync\|on(?:\nremote_wal.*)*\z/,
 	'... and pass where it is loaded');
 
 sql($node, 'CREATE ROLE monitor IN ROLE pg_monitor');
