@@ -46,6 +46,9 @@ my $watch = q{
 	 ALTER TABLE $_ ENABLE REPLICA TRIGGER watch;"
 } @tables;
 
+# The errors of an apply worker that has lost the publisher, or has started before the last one ended
+my $LOST_PUBLISHER = qr/could not (?:connect|receive|send|start)|origin .* is already active/;
+
 # The modes of the clients.  Those at "off" commit locally, and so run ahead of the subscribers.
 my @modes = qw(on on on off);
 
@@ -310,7 +313,7 @@ sub wind_up
 
 		my $log = slurp_file($subscriber->logfile, $log_start->{ $subscriber->name });
 		$count->{'behind applied'} += () = $log =~ /WARNING: +behind an applied row/g;
-		for my $error (grep { !/could not (?:connect|receive|send|start)/ } $log =~ /ERROR.*/g)
+		for my $error (grep { !/$LOST_PUBLISHER/ } $log =~ /ERROR.*/g)
 		{
 			diag $error;
 			$count->{'apply errors'}++;
