@@ -23,6 +23,10 @@ SELECT label, try(label) FROM unnest(ARRAY[
     NULL, ' ', 'on', 'sync', 'sync=', '=on', 'sync=off', 'sync=on,', 'sync=on log_ahead=0',
     'sync=on, sync=immediate', 'log_ahead=1, log_ahead=1', 'speed=%s', 'log_ahead=-1', 'log_ahead=1.5',
     'log_ahead=1 0', 'log_ahead=2147483648', 'log_ahead=99999999999999999999999']) label;
+SELECT label, try(label) FROM unnest(ARRAY[
+    'commit=on', 'sync=on, commit=remote_write, log_ahead=3', ' Commit = Remote_Write ,SYNC=on',
+    'commit', 'commit=', 'commit=off', 'commit=local', 'commit=inherit', 'commit=remote_apply',
+    'commit=true', 'commit=on, commit=on', 'commit=remote_write, sync=on, COMMIT=on']) label;
 SELECT try(E'sync\t=\ton,\nlog_ahead=5');
 
 SECURITY LABEL FOR remote_wal ON SEQUENCE s IS 'sync=sometimes';

@@ -139,8 +139,9 @@ leave_queue(void)
 /*
  * Raise an error if the wait has outlasted sequence_timeout, and tell the log once if it has
  * outlasted deadlock_timeout.  The error counts as a cancel, which WHEN OTHERS does not catch.
+ * Return how long the caller may sleep before it calls again.
  */
-static void
+static long
 check_duration(Wait *wait)
 {
 	long elapsed_ms = TimestampDifferenceMilliseconds(wait->started, GetCurrentTimestamp());
@@ -153,12 +154,15 @@ check_duration(Wait *wait)
 						MyProcPid, elapsed_ms),
 				 errhint("Compare pg_stat_replication with \"synchronous_standby_names\".")));
 	}
-	if (setting_timeout_ms() > 0 && elapsed_ms > setting_timeout_ms())
+	if (setting_timeout_ms() == 0)
+		return LONGEST_NAP_MS;
+	if (elapsed_ms >= setting_timeout_ms())
 		ereport(ERROR,
 				(errcode(ERRCODE_QUERY_CANCELED),
 				 errmsg("canceling statement due to remote_wal.sequence_timeout"),
 				 errdetail("The synchronous standbys did not confirm the drawn values within %d ms.",
 						   setting_timeout_ms())));
+	return Min(setting_timeout_ms() - elapsed_ms, LONGEST_NAP_MS);
 }
 
 /*
@@ -209,10 +213,9 @@ wait_for_standbys(Wait *wait)
 
 	while (!is_confirmed(wait))
 	{
+		long nap_ms = check_duration(wait);
 		bool queued;
-		long nap_ms;
 
-		check_duration(wait);
 		before_sleep();
 
 		/* Interrupts are served only while we are out of the queue. */
@@ -222,9 +225,8 @@ wait_for_standbys(Wait *wait)
 		if (!queued && is_confirmed(wait))
 			break;
 
-		nap_ms = queued ? LONGEST_NAP_MS : poll_ms;
-		if (setting_timeout_ms() > 0)
-			nap_ms = Min(nap_ms, setting_timeout_ms());
+		if (!queued)
+			nap_ms = Min(nap_ms, poll_ms);
 		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, nap_ms,
 						 wait_event);
 		ResetLatch(MyLatch);

@@ -67,6 +67,9 @@ static bool dropped_after_draw;
 /* The highest floor among the sequences drawn from, for a commit that has to be raised */
 static SyncCommitLevel commit_floor;
 
+/* The highest floor among the dropped ones, which counts if the setting is turned on */
+static SyncCommitLevel dropped_floor;
+
 /*
  * The LSNs that must become durable, by the floor that their sequences' labels set.  They are
  * kept apart so that one sequence's floor does not make another's draws wait for a standby.
@@ -376,11 +379,13 @@ sync_before_drop(Oid relid)
 {
 	if (is_locked_sequence(relid) && get_rel_persistence(relid) != RELPERSISTENCE_TEMP)
 	{
-		SyncCommitLevel floor = label_in_force(relid).commit;
+		SyncCommitLevel floor = policy_commit_floor(relid);
+		Label label = label_in_force(relid);
 
 		dropped_after_draw = true;
 		drew_from_old_file |= policy_is_at_least(relid, SYNC_ON);
 		commit_floor = Max(commit_floor, floor);
+		dropped_floor = Max(dropped_floor, label.commit);
 	}
 }
 
@@ -432,11 +437,17 @@ sync_pre_commit(bool is_prepare)
 	else if (policy_may_apply())
 		sync_transaction(SYNC_ON);
 
+	if (dropped_after_draw && setting_is_on())
+	{
+		drew_from_old_file = true;
+		commit_floor = Max(commit_floor, dropped_floor);
+	}
+
 	/*
 	 * If the commit were lost, the files that it replaces or drops would be back, so it must
 	 * be as durable as the draws from them.  ROLLBACK PREPARED brings them back too.
 	 */
-	if (drew_from_old_file || (dropped_after_draw && setting_is_on()))
+	if (drew_from_old_file)
 	{
 		needs_commit = needs_commit || old_files_exist();
 		if (preparing)
@@ -451,7 +462,7 @@ sync_end_transaction(void)
 {
 	committing = preparing = false;
 	needs_commit = drew_from_old_file = dropped_after_draw = false;
-	commit_floor = NO_FLOOR;
+	commit_floor = dropped_floor = NO_FLOOR;
 	publish_end_transaction();
 	renames_end_transaction();
 }

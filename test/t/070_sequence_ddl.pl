@@ -3,9 +3,8 @@
 use strict;
 use warnings FATAL => 'all';
 
-use RemoteWal
-  qw(new_primary new_standby session sql set_config catch_up pause_process wait_until crash);
-use RemoteWal::Sequences qw(unbacked repeating wait_for_standby promote);
+use RemoteWal qw(new_primary new_standby session sql set_config catch_up pause_process crash);
+use RemoteWal::Sequences qw(unbacked repeating wait_for_standby start_commit promote);
 use Test::More;
 
 my $primary = new_primary('primary',
@@ -102,19 +101,9 @@ sub acknowledged
 	my $session = session($primary);
 	my $value = $session->run(
 		"SET remote_wal.sequence_commit = $commit; BEGIN;" . for_sequence($name, $body));
-	my $outcome;
 
-	$session->start('COMMIT');
-	wait_until(
-		"the commit of $name ends or waits",
-		sub {
-			$outcome = sql(
-				$primary, "SELECT CASE WHEN state = 'idle' THEN 'ended'
-					WHEN wait_event_type = 'Extension' OR wait_event = 'SyncRep' THEN 'waits' END
-				FROM pg_stat_activity WHERE pid = " . $session->pid);
-		});
 	push @waiting, $session;
-	return $outcome eq 'ended' ? $value : 0;
+	return start_commit($primary, $session) eq 'ends' ? $value : 0;
 }
 
 my %acknowledged;

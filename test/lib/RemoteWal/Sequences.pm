@@ -12,7 +12,7 @@ use RemoteWal qw(sql wait_until wait_for_sql crash);
 
 our @EXPORT_OK = qw(
   unbacked sql_in_mode positions repeating repeating_after_crash
-  wait_for_standby start_waiting cancel_wait waits promote
+  wait_for_standby start_waiting cancel_wait waits start_commit promote
 );
 
 # SQL that leaves the sequence at 1, with 32 more values that no record backs.
@@ -113,6 +113,26 @@ sub waits
 
 	croak "$query: $messages" if $waited != ($messages =~ /ERROR/ ? 1 : 0);
 	return $waited;
+}
+
+# Send COMMIT, and return what it comes to: 'ends', 'draw waits' for our own wait before the
+# commit record, or 'commit waits' for the server's wait after it.
+sub start_commit
+{
+	my ($node, $session) = @_;
+	my $outcome;
+
+	$session->start('COMMIT');
+	wait_until(
+		'the commit ends or waits',
+		sub {
+			$outcome = sql(
+				$node, "SELECT CASE WHEN state = 'idle' THEN 'ends'
+					WHEN wait_event_type = 'Extension' THEN 'draw waits'
+					WHEN wait_event = 'SyncRep' THEN 'commit waits' END
+				FROM pg_stat_activity WHERE pid = " . $session->pid);
+		});
+	return $outcome;
 }
 
 # The old primary goes on running, without this standby.
