@@ -69,7 +69,7 @@ catch_up($node, $standby);
 is(sql($standby, 'TABLE t'), 1, 'the WAL is stock, even with the extension');
 
 my (undef, $loaded) = @{ $operations{'Roll out'} };
-my ($alerts, $standby_alert) = @{ $operations{Alerts} };
+my ($safety_alert, $alerts, $standby_alert) = @{ $operations{Alerts} };
 is(sql($standby, 'SHOW remote_wal.sequence_sync'),
 	'on', 'control: SHOW does not tell that the library is missing');
 is(sql($standby, "$loaded $standby_alert"), 'ids would not be safe here', "the manual's checks do");
@@ -79,7 +79,35 @@ like(
 	'... and pass where it is loaded');
 
 sql($node, 'CREATE ROLE monitor IN ROLE pg_monitor');
-is(sql($node, "SET ROLE monitor; $alerts"), q{}, 'no alert fires on a healthy server');
+sql($node, 'CREATE SEQUENCE wheel CYCLE; CREATE UNLOGGED SEQUENCE scratch');
+is(sql($node, "SET ROLE monitor; $safety_alert $alerts"), q{},
+	'no alert fires on a healthy server');
+is(sql($node, q{SELECT count(*) FROM remote_wal.safety WHERE survives <> 'failover'}),
+	2, 'control: the filter leaves out the sequences that repeat on purpose');
+like(
+	($standby->psql('postgres', $safety_alert))[2],
+	qr/ERROR: .*shared_preload_libraries/,
+	'the alert for ids fails on a standby without the library');
+
+# The example of docs/safety.md
+sql($node, q{
+	DROP SEQUENCE s, wheel, scratch;
+	ALTER SEQUENCE t_id_seq RENAME TO orders_id_seq;
+	CREATE SEQUENCE invoices_id_seq;
+	SECURITY LABEL FOR remote_wal ON SEQUENCE invoices_id_seq IS 'sync=on, commit=on';
+	CREATE ROLE loader LOGIN;
+	ALTER ROLE loader SET synchronous_commit = off;
+	ALTER ROLE loader SET remote_wal.sequence_commit = inherit});
+like(
+	sql($node, "SET ROLE monitor; $safety_alert"),
+	qr/\Aids can repeat\|orders_id_seq\|crash\|.*loader.*\z/,
+	"it fires for a role's settings");
+my ($query, $rows) =
+  slurp_file("$ENV{TESTDIR}/docs/safety.md") =~ /^```sql\n(.*?)^```.*?^-+\+[-+]+\n(.*?)\n```/ms;
+is( sql($node, $query),
+	$rows =~ s/^ //mgr =~ s/ *\| */|/gr,
+	'the view gives the rows that are shown');
+
 $standby->stop;
 is(sql($node, 'INSERT INTO t VALUES (0) RETURNING id'), 0, 'rows commit while the standby is down');
 my $session = session($node);
