@@ -175,3 +175,88 @@ WHERE c.relpersistence <> 't';
 REVOKE EXECUTE ON FUNCTION remote_wal.get_safety FROM PUBLIC;
 GRANT EXECUTE ON FUNCTION remote_wal.get_safety TO pg_monitor;
 GRANT SELECT ON remote_wal.safety TO pg_monitor;
+
+--
+-- Who made a change
+--
+
+CREATE FUNCTION remote_wal.changes(
+    start_lsn pg_lsn DEFAULT NULL,
+    end_lsn pg_lsn DEFAULT NULL,
+    rel regclass DEFAULT NULL,
+    OUT start_lsn pg_lsn,
+    OUT xid xid8,
+    OUT top_xid xid8,
+    OUT outcome text,
+    OUT ended_at timestamptz,
+    OUT relation regclass,
+    OUT relation_name text,
+    OUT reldatabase oid,
+    OUT relfilenode oid,
+    OUT inserted bigint,
+    OUT updated bigint,
+    OUT deleted bigint,
+    OUT emptied_by text,
+    OUT statement bigint,
+    OUT depth integer,
+    OUT command_id bigint,
+    OUT query_id bigint,
+    OUT client_query_id bigint,
+    OUT login text,
+    OUT role text,
+    OUT application text,
+    OUT context text)
+RETURNS SETOF record
+AS 'MODULE_PATHNAME', 'remote_wal_changes'
+LANGUAGE C PARALLEL RESTRICTED SUPPORT remote_wal.reader_support;
+
+REVOKE EXECUTE ON FUNCTION remote_wal.changes FROM PUBLIC;
+GRANT EXECUTE ON FUNCTION remote_wal.changes TO pg_read_server_files;
+
+-- A function's columns cannot change, so the view status gets a new one.
+CREATE FUNCTION remote_wal.get_mode_v2(
+    OUT level_is_off boolean,
+    OUT log_commands boolean,
+    OUT dry_run boolean,
+    OUT worker_pid integer,
+    OUT log_users boolean)
+AS 'MODULE_PATHNAME', 'remote_wal_get_mode' LANGUAGE C STABLE;
+
+GRANT EXECUTE ON FUNCTION remote_wal.get_mode_v2 TO PUBLIC;
+
+-- A position that the user may not see, or that is not known yet, holds it back.
+CREATE OR REPLACE VIEW remote_wal.status AS
+SELECT current_setting('remote_wal.level') AS level,
+       s.rmgr_id,
+       s.last_sidecar_lsn,
+       cardinality(h.held_by) = 0 AS removable,
+       h.held_by,
+       m.log_commands,
+       m.dry_run,
+       m.worker_pid,
+       m.log_users
+FROM remote_wal.get_status() s
+CROSS JOIN remote_wal.get_mode_v2() m
+LEFT JOIN LATERAL (
+    SELECT ARRAY(
+        -- Only s was read in step with the transactions.  It is off if both settings are.
+        SELECT 'level' WHERE NOT m.level_is_off OR NOT (s.level_is_off OR m.log_commands)
+        UNION ALL
+        SELECT 'log_commands' WHERE m.log_commands
+        UNION ALL
+        SELECT 'labels' WHERE EXISTS (SELECT FROM pg_seclabel WHERE provider = 'remote_wal')
+        UNION ALL
+        SELECT 'transactions' WHERE s.capturing > 0
+        UNION ALL
+        SELECT 'checkpoint' FROM pg_control_checkpoint()
+        WHERE redo_lsn < s.last_sidecar_lsn
+        UNION ALL
+        SELECT 'slot ' || slot_name FROM pg_replication_slots
+        WHERE restart_lsn < s.last_sidecar_lsn
+        UNION ALL
+        -- pg_receivewal and pg_recvlogical never report a replay position.
+        SELECT 'standby ' || application_name FROM pg_stat_replication
+        WHERE (coalesce(replay_lsn, write_lsn) >= s.last_sidecar_lsn) IS NOT TRUE
+        ORDER BY 1
+    ) AS held_by
+) h ON s.last_sidecar_lsn IS NOT NULL;

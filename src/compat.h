@@ -36,6 +36,8 @@
 #define FreeLongOption(name, value) ((void) 0)
 #define schema_aclcheck(oid, role, mode) object_aclcheck(NamespaceRelationId, oid, role, mode)
 #define JumbleQueryWithText(query, text) JumbleQuery(query)
+#define SortedDatumCopy(sort, value, isnull)                                                       \
+	tuplesort_getdatum(sort, true, true, value, isnull, NULL)
 #define QUERY_ID_HEADER "nodes/queryjumble.h"
 #define RELFILENUMBER_MAP_HEADER "utils/relfilenumbermap.h"
 
@@ -71,6 +73,7 @@ typedef bool TU_UpdateIndexes;
 #define schema_aclcheck(oid, role, mode) pg_namespace_aclcheck(oid, role, mode)
 #define relation_set_new_filelocator relation_set_new_filenode
 #define JumbleQueryWithText(query, text) JumbleQuery(query, text)
+#define SortedDatumCopy(sort, value, isnull) tuplesort_getdatum(sort, true, value, isnull, NULL)
 #define QUERY_ID_HEADER "utils/queryjumble.h"
 #define RELFILENUMBER_MAP_HEADER "utils/relfilenodemap.h"
 
@@ -103,9 +106,13 @@ extern PGDLLEXPORT void _PG_init(void);
 #if PG_VERSION_NUM >= 170000
 #define MyLocalTransactionId (MyProc->vxid.lxid)
 #define HoldsLock(tag, mode) LockHeldByMe(tag, mode, false)
+#define F_EMIT_TEXT_MESSAGE F_PG_LOGICAL_EMIT_MESSAGE_BOOL_TEXT_TEXT_BOOL
+#define F_EMIT_BYTEA_MESSAGE F_PG_LOGICAL_EMIT_MESSAGE_BOOL_TEXT_BYTEA_BOOL
 #else
 #define MyLocalTransactionId (MyProc->lxid)
 #define HoldsLock(tag, mode) LockHeldByMe(tag, mode)
+#define F_EMIT_TEXT_MESSAGE F_PG_LOGICAL_EMIT_MESSAGE_BOOL_TEXT_TEXT
+#define F_EMIT_BYTEA_MESSAGE F_PG_LOGICAL_EMIT_MESSAGE_BOOL_TEXT_BYTEA
 #define INVALID_PROC_NUMBER InvalidBackendId
 #define MyProcNumber (MyProc->pgprocno)
 #define WaitEventExtensionNew(name) PG_WAIT_EXTENSION

@@ -26,6 +26,7 @@
 #include "storage/bufmgr.h"
 
 #include "command/announce.h"
+#include "command/files.h"
 #include "common/overwrite.h"
 #include "compat.h"
 #include "heap.h"
@@ -302,16 +303,30 @@ hook_truncate(Relation rel)
 {
 	batch_flush();
 	command_before_truncate(rel);
+	files_before_truncate(rel);
 	heap.relation_nontransactional_truncate(rel);
 }
 
-/* Give a relation a new file, which is how TRUNCATE usually empties a table. */
+/*
+ * Give a relation a new file, which is how TRUNCATE usually empties a table.  A relation that is
+ * being created comes here too, and has the new file's locator already.
+ */
 static void
 hook_new_file(Relation rel, const RelFileLocator *locator, char persistence,
 			  TransactionId *freeze_xid, MultiXactId *min_multi)
 {
 	command_before_truncate(rel);
+	if (!RelFileLocatorEquals(*locator, *RelationGetLocator(rel)))
+		files_before_truncate(rel);
 	heap.relation_set_new_filelocator(rel, locator, persistence, freeze_xid, min_multi);
+}
+
+/* Copy a relation's file to another tablespace. */
+static void
+hook_move(Relation rel, const RelFileLocator *locator)
+{
+	files_before_move(rel);
+	heap.relation_copy_data(rel, locator);
 }
 
 /* Install the heap hooks.  Return NULL, or the reason why they could not be installed. */
@@ -331,6 +346,7 @@ heap_hooks_init(void)
 	wrapped.tuple_lock = hook_lock;
 	wrapped.relation_nontransactional_truncate = hook_truncate;
 	wrapped.relation_set_new_filelocator = hook_new_file;
+	wrapped.relation_copy_data = hook_move;
 
 	return overwrite_constant(routine, &wrapped, sizeof(wrapped));
 }

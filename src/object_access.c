@@ -15,6 +15,7 @@
 #include "catalog/pg_database.h"
 #include "catalog/pg_namespace.h"
 
+#include "command/files.h"
 #include "object_access.h"
 #include "sequence/database_copy.h"
 #include "sequence/fmgr_wrappers.h"
@@ -23,6 +24,22 @@
 #include "sequence/sync.h"
 
 static object_access_hook_type next_object_access;
+
+/* Pass on an event that is about a whole relation. */
+static void
+on_relation(ObjectAccessType access, Oid relid)
+{
+	if (access == OAT_POST_CREATE)
+		files_after_create(relid);
+	else if (access == OAT_POST_ALTER)
+		renames_note_relation(relid);
+	else if (access == OAT_DROP)
+	{
+		sync_before_drop(relid);
+		renames_note_relation(relid);
+		files_before_drop(relid);
+	}
+}
 
 static void
 on_object_access(ObjectAccessType access, Oid classId, Oid objectId, int subId, void *arg)
@@ -36,12 +53,7 @@ on_object_access(ObjectAccessType access, Oid classId, Oid objectId, int subId, 
 			position_cache_forget_database(objectId);
 	}
 	else if (classId == RelationRelationId && subId == 0)
-	{
-		if (access == OAT_DROP)
-			sync_before_drop(objectId);
-		if (access == OAT_DROP || access == OAT_POST_ALTER)
-			renames_note_relation(objectId);
-	}
+		on_relation(access, objectId);
 	else if (classId == NamespaceRelationId && access == OAT_POST_ALTER)
 		renames_note_schema(objectId);
 

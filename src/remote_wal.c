@@ -15,6 +15,8 @@
 #include "miscadmin.h"
 #include "utils/guc.h"
 
+#include "command/forgery.h"
+#include "command/user.h"
 #include "common/once_per_database.h"
 #include "common/stats.h"
 #include "common/version.h"
@@ -40,6 +42,7 @@
 #include "statement.h"
 #include "transaction.h"
 #include "wal/catalog_redo.h"
+#include "wal/message_slots.h"
 #include "wal/rmgr.h"
 #include "wal/settings.h"
 #include "wal/writers.h"
@@ -70,6 +73,9 @@ _PG_init(void)
 	rmgr_init();
 	catalog_redo_init();
 	wal_settings_init(heap_hooks_init());
+	message_slots_init();
+	user_init();
+	forgery_init();
 	pins_init();
 	batch_init();
 

@@ -5,7 +5,8 @@
  *
  * The invariant: a change belongs to the last command record before it that has the
  * same XID.  A trigger's changes come between those of its statement, so a command
- * can be announced many times.
+ * can be announced many times.  With log_users, a user record may go ahead of the command
+ * record, and so may a record for the client's statement.
  *
  * The state here is private to the backend.  A command record names no page, so writing
  * one needs no page lock.
@@ -15,18 +16,15 @@
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "access/xloginsert.h"
-#include "executor/instrument.h"
 #include "miscadmin.h"
 #include "replication/logicalworker.h"
-#include "replication/origin.h"
 #include "utils/memutils.h"
 
 #include "command/announce.h"
-#include "common/stats.h"
+#include "command/insert.h"
+#include "command/user.h"
 #include "compat.h"
 #include "wal/command_record.h"
-#include "wal/dry_run.h"
 #include "wal/logged_table.h"
 #include "wal/settings.h"
 
@@ -44,33 +42,44 @@ typedef struct Announced
 
 static Announced last;
 
-/*
- * Insert a command record, or only count it in a dry run.  The record carries the
- * replication origin, so that decoding can filter it like the changes that follow.
- */
+/* The client's statement that has a record at depth 0, and the XID of that record */
+static uint32 announced_statement;
+static TransactionId announced_statement_xid;
+
 static void
 insert_record(const CommandRecord *command)
 {
-	uint64 wal_bytes_before = pgWalUsage.wal_bytes;
 	uint8 payload[COMMAND_MAX_PAYLOAD];
 	uint8 opcode;
 	int length = command_encode(command, payload, &opcode);
 
-	if (transaction_wal_settings()->dry_run)
-	{
-		int origin = SessionOrigin() != InvalidReplOriginId ? 1 + sizeof(ReplOriginId) : 0;
+	command_insert_record(opcode, payload, length);
+}
 
-		dry_run_count_record(origin + SizeOfXLogRecordDataHeaderShort + length);
+/*
+ * Before a nested command's record, write one for the client's statement, unless it has one
+ * that has not been rolled back.  Otherwise a statement such as CALL, which changes nothing
+ * itself, would never appear.
+ */
+static void
+announce_client_statement(const CommandRecord *command)
+{
+	CommandRecord client = *command;
+
+	if (announced_statement == command->statement &&
+		TransactionIdIsCurrentTransactionId(announced_statement_xid))
 		return;
+
+	if (command->depth > 0)
+	{
+		client.depth = 0;
+		client.query_id = statement_stack_client_query_id();
+		if (client.query_id == 0)
+			return;
+		insert_record(&client);
 	}
-
-	XLogBeginInsert();
-	XLogRegisterData((char *) payload, length);
-	XLogSetRecordFlags(XLOG_INCLUDE_ORIGIN);
-	writers_note_record(XLogInsert(REMOTE_WAL_RMGR_ID, opcode));
-
-	stats_add(STATS_COMMAND_RECORDS, 1);
-	stats_add(STATS_COMMAND_BYTES, MAXALIGN64(pgWalUsage.wal_bytes - wal_bytes_before));
+	announced_statement = command->statement;
+	announced_statement_xid = GetCurrentTransactionId();
 }
 
 /*
@@ -96,6 +105,11 @@ announce(CommandId cid)
 	};
 
 	Assert(transaction_wal_settings()->log_commands);
+	if (transaction_wal_settings()->log_users)
+	{
+		user_announce();
+		announce_client_statement(&command);
+	}
 	insert_record(&command);
 	last = (Announced){
 		.xid = xid,
@@ -113,6 +127,8 @@ is_announced(CommandId cid)
 	Attribution now;
 
 	if (!TransactionIdIsValid(last.xid) || last.xid != GetCurrentTransactionIdIfAny())
+		return false;
+	if (transaction_wal_settings()->log_users && user_may_have_changed())
 		return false;
 
 	/*
@@ -195,18 +211,6 @@ command_before_truncate(Relation rel)
 }
 
 /*
- * Is log_commands on for this transaction, or in force if the transaction has not written
- * yet?  This does not freeze the settings, since the caller's statement may write nothing.
- */
-static bool
-commands_are_logged(void)
-{
-	if (wal_settings_are_frozen())
-		return transaction_wal_settings()->log_commands;
-	return writers_settings().log_commands;
-}
-
-/*
  * Return the id that parse analysis gave a utility statement.  The result may be 0 if no
  * command record will need it.
  *
@@ -224,7 +228,7 @@ command_utility_query_id(const PlannedStmt *statement, const char *source_text)
 
 	if (statement->queryId != 0 || IsA(statement->utilityStmt, TransactionStmt))
 		return statement->queryId;
-	if (!commands_are_logged() || !IsQueryIdEnabled())
+	if (!wal_settings_peek().log_commands || !IsQueryIdEnabled())
 		return 0;
 
 	scratch =
@@ -249,5 +253,6 @@ void
 command_end_transaction(void)
 {
 	last.xid = InvalidTransactionId;
-	last.statement = 0;
+	last.statement = announced_statement = 0;
+	user_end_transaction();
 }

@@ -19,6 +19,7 @@
 #include "common/string.h"
 #include "lib/stringinfo.h"
 #include "storage/fd.h"
+#include "utils/fmgrtab.h"
 
 #include "common/overwrite.h"
 
@@ -79,4 +80,18 @@ overwrite_constant(const void *target, const void *source, Size size)
 		ereport(FATAL,
 				(errcode(ERRCODE_SYSTEM_ERROR), errmsg("could not restore memory protection: %m")));
 	return NULL;
+}
+
+/*
+ * Put a wrapper into the table of built-in functions, and save the function that was there
+ * in *next.  Return false if the platform refuses.
+ */
+bool
+overwrite_builtin(Oid funcid, PGFunction wrapper, PGFunction *next)
+{
+	const FmgrBuiltin *entry = &fmgr_builtins[fmgr_builtin_oid_index[funcid]];
+
+	Assert(entry->foid == funcid);
+	*next = entry->func;
+	return overwrite_constant(&entry->func, &wrapper, sizeof(wrapper)) == NULL;
 }

@@ -8,6 +8,9 @@
 #ifndef REMOTE_WAL_COMMON_OVERWRITE_H
 #define REMOTE_WAL_COMMON_OVERWRITE_H
 
+#include "fmgr.h"
+
 extern const char *overwrite_constant(const void *target, const void *source, Size size);
+extern bool overwrite_builtin(Oid funcid, PGFunction wrapper, PGFunction *next);
 
 #endif

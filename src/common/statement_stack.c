@@ -180,6 +180,26 @@ statement_stack_attribution(void)
 	return result;
 }
 
+/*
+ * Return the query id that a change at depth 0 of the running statement would have, or 0 if
+ * the client did not send that statement.
+ */
+uint64
+statement_stack_client_query_id(void)
+{
+	const StatementFrame *at_depth_0 = innermost;
+	const StatementFrame *frame = innermost;
+
+	if (frame == NULL)
+		return 0;
+	for (; frame->outer; frame = frame->outer)
+	{
+		if (!is_part_of_outer(frame))
+			at_depth_0 = frame->outer;
+	}
+	return frame->from_client ? query_id_of(at_depth_0) : 0;
+}
+
 bool
 same_outermost_statement(const Attribution *a, const Attribution *b)
 {

@@ -50,6 +50,7 @@ extern bool in_statement(void);
 extern NodeTag statement_stack_utility(void);
 extern int statement_stack_live_executors(void);
 extern Attribution statement_stack_attribution(void);
+extern uint64 statement_stack_client_query_id(void);
 extern bool same_outermost_statement(const Attribution *a, const Attribution *b);
 extern bool statement_stack_truncate_is_unannounced(void);
 extern void statement_stack_note_truncate_announced(void);

@@ -53,7 +53,7 @@ next_command(void *reader, Datum *values, bool *nulls)
 		record = reader_next(reader);
 		if (record == NULL)
 			return false;
-	} while (XLogRecGetRmid(record) != REMOTE_WAL_RMGR_ID || !is_command_record(record));
+	} while (XLogRecGetRmid(record) != REMOTE_WAL_RMGR_ID || record_kind(record) != RECORD_COMMAND);
 	listing_check(record, command_decode_record(&command, record));
 
 	values[COL_START_LSN] = LSNGetDatum(record->ReadRecPtr);

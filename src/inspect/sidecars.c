@@ -11,8 +11,6 @@
  */
 #include "postgres.h"
 
-#include "access/relation.h"
-#include "catalog/pg_inherits.h"
 #include "catalog/pg_tablespace.h"
 #include "funcapi.h"
 #include "miscadmin.h"
@@ -74,41 +72,11 @@ typedef struct Listing
 
 SQL_FUNCTION(remote_wal_sidecars);
 
-/*
- * Return the OID of a relation, and those of its partitions if it has any, and lock them
- * all.  Raise an error for a kind of relation that cannot have sidecars.
- */
-static List *
-tables_of(Oid relid)
-{
-	Relation rel = try_relation_open(relid, AccessShareLock);
-	char relkind;
-
-	if (rel == NULL)
-		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_TABLE),
-						errmsg("relation with OID %u does not exist", relid)));
-
-	relkind = rel->rd_rel->relkind;
-	if (relkind != RELKIND_RELATION && relkind != RELKIND_MATVIEW &&
-		relkind != RELKIND_PARTITIONED_TABLE)
-		ereport(ERROR,
-				(errcode(ERRCODE_WRONG_OBJECT_TYPE),
-				 errmsg("relation \"%s\" cannot have sidecars", RelationGetRelationName(rel)),
-				 errdetail_relkind_not_supported(relkind),
-				 errhint("Name a table or a materialized view.")));
-
-	/* Keep the locks, so that no rewrite comes between finding the files and the range's end. */
-	relation_close(rel, NoLock);
-	if (relkind == RELKIND_PARTITIONED_TABLE)
-		return find_all_inheritors(relid, AccessShareLock, NULL);
-	return list_make1_oid(relid);
-}
-
 /* Return the files that a relation or its partitions have now, as a hash of WantedFile. */
 static HTAB *
 files_of(Oid relid)
 {
-	List *tables = tables_of(relid);
+	List *tables = listing_tables(relid, "sidecars");
 	HASHCTL options = {.keysize = sizeof(RelFileLocator),
 					   .entrysize = sizeof(WantedFile),
 					   .hcxt = CurrentMemoryContext};

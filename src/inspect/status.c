@@ -38,8 +38,11 @@ enum
 	SETTINGS_LOG_COMMANDS,
 	SETTINGS_DRY_RUN,
 	SETTINGS_WORKER_PID,
+	SETTINGS_LOG_USERS,
 	SETTINGS_COLUMNS
 };
+
+#define SETTINGS_COLUMNS_0_2_0 (SETTINGS_WORKER_PID + 1)
 
 SQL_FUNCTION(remote_wal_get_status);
 SQL_FUNCTION(remote_wal_get_mode);
@@ -74,7 +77,7 @@ remote_wal_get_status(PG_FUNCTION_ARGS)
 Datum
 remote_wal_get_mode(PG_FUNCTION_ARGS)
 {
-	TupleDesc tupdesc = result_columns(fcinfo, SETTINGS_COLUMNS, SETTINGS_COLUMNS);
+	TupleDesc tupdesc = result_columns(fcinfo, SETTINGS_COLUMNS_0_2_0, SETTINGS_COLUMNS);
 	WalSettings settings = writers_settings();
 	int worker_pid = worker_latch_pid();
 	Datum values[SETTINGS_COLUMNS] = {
@@ -82,6 +85,7 @@ remote_wal_get_mode(PG_FUNCTION_ARGS)
 		[SETTINGS_LOG_COMMANDS] = BoolGetDatum(settings.log_commands),
 		[SETTINGS_DRY_RUN] = BoolGetDatum(settings.dry_run),
 		[SETTINGS_WORKER_PID] = Int32GetDatum(worker_pid),
+		[SETTINGS_LOG_USERS] = BoolGetDatum(settings.log_users),
 	};
 	bool nulls[SETTINGS_COLUMNS] = {[SETTINGS_WORKER_PID] = worker_pid == 0};
 

@@ -20,7 +20,6 @@
 #include "access/transam.h"
 #include "fmgr.h"
 #include "utils/fmgroids.h"
-#include "utils/fmgrtab.h"
 
 #include "common/held_locks.h"
 #include "common/overwrite.h"
@@ -167,20 +166,6 @@ function_needs_hook(Oid funcid)
 	return prev_needs_fmgr_hook && prev_needs_fmgr_hook(funcid);
 }
 
-/*
- * Put a wrapper into the table of built-in functions, and save the function that was there
- * in *next.  Return false if the platform refuses.
- */
-static bool
-wrap_builtin(Oid funcid, PGFunction wrapper, PGFunction *next)
-{
-	const FmgrBuiltin *entry = &fmgr_builtins[fmgr_builtin_oid_index[funcid]];
-
-	Assert(entry->foid == funcid);
-	*next = entry->func;
-	return overwrite_constant(&entry->func, &wrapper, sizeof(wrapper)) == NULL;
-}
-
 /* Install the hook and the wrappers, and return whether all wrappers are in place. */
 bool
 fmgr_wrappers_init(void)
@@ -189,11 +174,11 @@ fmgr_wrappers_init(void)
 	needs_fmgr_hook = function_needs_hook;
 
 	/* nextval() comes first, because a reader's wrapper is sound only if draws are seen. */
-	wrapped = wrap_builtin(F_NEXTVAL, wrapped_nextval, &next_nextval) &&
-			  wrap_builtin(F_CURRVAL, wrapped_currval, &next_currval) &&
-			  wrap_builtin(F_LASTVAL, wrapped_lastval, &next_lastval) &&
-			  wrap_builtin(F_PG_SEQUENCE_LAST_VALUE, wrapped_last_value, &next_last_value) &&
+	wrapped = overwrite_builtin(F_NEXTVAL, wrapped_nextval, &next_nextval) &&
+			  overwrite_builtin(F_CURRVAL, wrapped_currval, &next_currval) &&
+			  overwrite_builtin(F_LASTVAL, wrapped_lastval, &next_lastval) &&
+			  overwrite_builtin(F_PG_SEQUENCE_LAST_VALUE, wrapped_last_value, &next_last_value) &&
 			  (!OidIsValid(F_PG_GET_SEQUENCE_DATA) ||
-			   wrap_builtin(F_PG_GET_SEQUENCE_DATA, wrapped_get_data, &next_get_data));
+			   overwrite_builtin(F_PG_GET_SEQUENCE_DATA, wrapped_get_data, &next_get_data));
 	return wrapped;
 }

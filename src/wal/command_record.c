@@ -120,8 +120,10 @@ command_decode(CommandRecord *command, uint8 opcode, TransactionId record_xid, c
 const char *
 command_decode_record(CommandRecord *command, XLogReaderState *record)
 {
-	if (XLogRecHasAnyBlockRefs(record) || XLogRecGetDataLen(record) == 0)
-		return "it does not hold main data alone";
+	const char *error = check_main_data_alone(record);
+
+	if (error)
+		return error;
 	return command_decode(command, XLogRecGetInfo(record) & XLR_RMGR_INFO_MASK,
 						  XLogRecGetXid(record), (const uint8 *) XLogRecGetData(record),
 						  XLogRecGetDataLen(record));

@@ -35,17 +35,13 @@ extern const char *command_decode(CommandRecord *command, uint8 opcode, Transact
 								  const uint8 *payload, Size length);
 extern const char *command_decode_record(CommandRecord *command, XLogReaderState *record);
 
-/*
- * Is this a command record?  The caller must know that the record belongs to our resource
- * manager.  Callers take every other opcode for a sidecar's, so the sidecar decoder is the
- * one that refuses unknown opcodes.
- */
-static inline bool
-is_command_record(const XLogReaderState *record)
+/* Return NULL if a record has main data and no block, as all but sidecars do, or else the fault. */
+static inline const char *
+check_main_data_alone(const XLogReaderState *record)
 {
-	uint8 opcode = XLogRecGetInfo(record) & XLR_RMGR_INFO_MASK;
-
-	return opcode == XLOG_COMMAND || opcode == XLOG_COMMAND_QUERY;
+	if (XLogRecHasAnyBlockRefs(record) || XLogRecGetDataLen(record) == 0)
+		return "it does not hold main data alone";
+	return NULL;
 }
 
 /* Return the full XID of the transaction or subtransaction that makes the changes. */

@@ -89,4 +89,47 @@ get_bytes(Payload *payload, int count)
 	return value;
 }
 
+/* The most bytes in a string, and the size of a buffer that holds one with its terminator */
+#define PAYLOAD_STRING_MAX 255
+#define PAYLOAD_STRING_SIZE (PAYLOAD_STRING_MAX + 1)
+
+/* Write a string as one byte of length and its bytes.  Return the address after them. */
+static inline uint8 *
+put_string(uint8 *out, const char *string)
+{
+	Size length = strnlen(string, PAYLOAD_STRING_MAX);
+
+	*out++ = (uint8) length;
+	memcpy(out, string, length);
+	return out + length;
+}
+
+/* Read a string that put_string() wrote into a buffer of PAYLOAD_STRING_SIZE bytes. */
+static inline void
+get_string(Payload *payload, char *string)
+{
+	int length = (int) get_bytes(payload, 1);
+
+	string[0] = '\0';
+	if (payload->end - payload->next < length)
+		payload_reject(payload, "the payload ends early");
+	else if (memchr(payload->next, '\0', length) != NULL)
+		payload_reject(payload, "a string has a zero byte");
+	else
+	{
+		memcpy(string, payload->next, length);
+		string[length] = '\0';
+		payload->next += length;
+	}
+}
+
+/* Return NULL if the whole payload has been read and was sound, or else why it is malformed. */
+static inline const char *
+payload_finish(Payload *payload)
+{
+	if (payload->next != payload->end)
+		payload_reject(payload, "the payload has bytes left over");
+	return payload->error;
+}
+
 #endif

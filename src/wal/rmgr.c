@@ -16,8 +16,9 @@
 #include "access/xlogutils.h"
 #include "storage/bufmgr.h"
 
-#include "wal/command_record.h"
+#include "common/utf8.h"
 #include "wal/decode.h"
+#include "wal/record_kind.h"
 #include "wal/rmgr.h"
 #include "wal/sidecar_record.h"
 #include "wal/tuple_cid.h"
@@ -77,28 +78,33 @@ redo_block(XLogReaderState *record, int block_id)
 		UnlockReleaseBuffer(buffer);
 }
 
-/* A command record changes no page, so its replay only checks that it is well formed. */
-static void
-redo_command(XLogReaderState *record)
+/* Return NULL if a record that is no sidecar is well formed, or else why it is not. */
+static const char *
+find_fault(XLogReaderState *record)
 {
 	CommandRecord command;
-	const char *error = command_decode_record(&command, record);
+	UserRecord user;
+	FileRecord file;
 
-	if (error)
-		elog(PANIC, "remote_wal redo: cannot replay command record: %s", error);
+	if (record_kind(record) == RECORD_COMMAND)
+		return command_decode_record(&command, record);
+	if (record_kind(record) == RECORD_USER)
+		return user_decode_record(&user, record);
+	return file_decode_record(&file, record);
 }
 
-/* The resource manager's redo callback. */
+/* The resource manager's redo callback.  Only sidecars change pages; the rest are just checked. */
 static void
 redo_record(XLogReaderState *record)
 {
-	if (is_command_record(record))
+	if (record_kind(record) == RECORD_SIDECAR)
 	{
-		redo_command(record);
-		return;
+		for (int block_id = 0; block_id < sidecar_block_count(record); block_id++)
+			redo_block(record, block_id);
 	}
-	for (int block_id = 0; block_id < sidecar_block_count(record); block_id++)
-		redo_block(record, block_id);
+	else if (find_fault(record))
+		elog(PANIC, "remote_wal redo: cannot replay %s record: %s", record_kind_name(record),
+			 find_fault(record));
 }
 
 /* Append the runs of one block of a sidecar to a description. */
@@ -128,23 +134,60 @@ describe_block(StringInfo buf, XLogReaderState *record, int block_id)
 		appendStringInfo(buf, "; malformed: %s", decoder.payload.error);
 }
 
-/* Append the fields of a command record to a description. */
+/* Append the fields of a sound command record to a description. */
 static void
 describe_command(StringInfo buf, XLogReaderState *record)
 {
 	CommandRecord command;
-	const char *error = command_decode_record(&command, record);
 
-	if (error)
-	{
-		appendStringInfo(buf, "malformed: %s", error);
-		return;
-	}
+	(void) command_decode_record(&command, record);
 	appendStringInfo(buf, "top_xid " UINT64_FORMAT "; db %u cid %u statement %u depth %u",
 					 U64FromFullTransactionId(command.top_xid), command.database,
 					 command.command_id, command.statement, command.depth);
 	if (command.query_id != 0)
 		appendStringInfo(buf, " query_id " INT64_FORMAT, (int64) command.query_id);
+}
+
+/* Append the fields of a sound user record.  JSON keeps the text valid in any encoding. */
+static void
+describe_user(StringInfo buf, XLogReaderState *record)
+{
+	UserRecord user;
+
+	(void) user_decode_record(&user, record);
+	appendStringInfo(buf, "db %u ", user.database);
+	decode_append_user(buf, &user);
+}
+
+/* Append the fields of a sound file record to a description. */
+static void
+describe_file(StringInfo buf, XLogReaderState *record)
+{
+	FileRecord file;
+
+	(void) file_decode_record(&file, record);
+	appendStringInfo(buf, "rel %u/%u/%u %s; relid %u ", file.tablespace, file.database, file.file,
+					 file_event_name(file.event), file.relid);
+	if (file.is_internal)
+		appendStringInfoString(buf, "internal");
+	else
+	{
+		utf8_append_json(buf, file.schema);
+		appendStringInfoChar(buf, '.');
+		utf8_append_json(buf, file.table);
+	}
+}
+
+/* Append the runs of all blocks of a sidecar to a description. */
+static void
+describe_sidecar(StringInfo buf, XLogReaderState *record)
+{
+	for (int block_id = 0; block_id < sidecar_block_count(record); block_id++)
+	{
+		if ((XLogRecGetInfo(record) & XLR_RMGR_INFO_MASK) == XLOG_SIDECAR_PAGES)
+			appendStringInfo(buf, "%sblkref #%d: ", block_id > 0 ? "; " : "", block_id);
+		describe_block(buf, record, block_id);
+	}
 }
 
 /*
@@ -154,17 +197,18 @@ describe_command(StringInfo buf, XLogReaderState *record)
 static void
 describe_record(StringInfo buf, XLogReaderState *record)
 {
-	if (is_command_record(record))
-	{
+	RecordKind kind = record_kind(record);
+
+	if (kind == RECORD_SIDECAR)
+		describe_sidecar(buf, record);
+	else if (find_fault(record))
+		appendStringInfo(buf, "malformed: %s", find_fault(record));
+	else if (kind == RECORD_COMMAND)
 		describe_command(buf, record);
-		return;
-	}
-	for (int block_id = 0; block_id < sidecar_block_count(record); block_id++)
-	{
-		if ((XLogRecGetInfo(record) & XLR_RMGR_INFO_MASK) == XLOG_SIDECAR_PAGES)
-			appendStringInfo(buf, "%sblkref #%d: ", block_id > 0 ? "; " : "", block_id);
-		describe_block(buf, record, block_id);
-	}
+	else if (kind == RECORD_USER)
+		describe_user(buf, record);
+	else
+		describe_file(buf, record);
 }
 
 /* Return the name of an opcode, or NULL if the opcode is unknown. */
@@ -193,6 +237,10 @@ identify_record(uint8 info)
 			return "COMMAND";
 		case XLOG_COMMAND_QUERY:
 			return "COMMAND_QUERY";
+		case XLOG_USER:
+			return "USER";
+		case XLOG_FILE:
+			return "FILE";
 		default:
 			return NULL;
 	}

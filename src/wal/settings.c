@@ -3,9 +3,9 @@
  * settings.c
  *	  The settings that say what is written, and their values for this transaction.
  *
- * remote_wal.level, log_commands and dry_run are cluster-wide on purpose.  Replaying a row
- * lock erases t_cid, so a session that opted out would damage the rows of one that had
- * not.
+ * remote_wal.level, log_commands, log_users and dry_run are cluster-wide on purpose.
+ * Replaying a row lock erases t_cid, so a session that opted out would damage the rows of
+ * one that had not.
  *
  * A transaction freezes the settings at its first write, and keeps those values until it
  * ends, whatever is reloaded meanwhile.  It takes them from shared memory (see writers.c),
@@ -31,6 +31,8 @@
 #include "compat.h"
 #include "wal/settings.h"
 
+#define UPDATE_HINT                                                                                \
+	"When every standby has the new library, run ALTER EXTENSION remote_wal UPDATE there."
 #define REFUSAL_DETAIL "The heap's callbacks could not be replaced: %s."
 
 static const struct config_enum_entry level_options[] = {
@@ -42,10 +44,11 @@ static const struct config_enum_entry level_options[] = {
 
 static int level_setting;
 static bool log_commands_setting;
+static bool log_users_setting;
 static bool dry_run_setting;
 
 /*
- * The three settings together.  An assign hook runs before its variable is set, so the
+ * The four settings together.  An assign hook runs before its variable is set, so the
  * hooks keep this copy to publish.
  */
 static WalSettings settings;
@@ -77,8 +80,21 @@ refuse_commands(ExtensionVersion version)
 				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				 errmsg("\"remote_wal.log_commands\" has no effect in database \"%s\"",
 						get_database_name(MyDatabaseId)),
-				 errdetail("Its remote_wal extension is at version 0.1.0."),
-				 errhint("When every standby has the new library, run ALTER EXTENSION remote_wal UPDATE there.")));
+				 errdetail("Its remote_wal extension is at version 0.1.0."), errhint(UPDATE_HINT)));
+}
+
+/* Do the same for log_users, in a database whose standbys may still run 0.2.0's library. */
+static void
+refuse_users(ExtensionVersion version)
+{
+	frozen_settings.log_users = false;
+	if (version == EXTENSION_0_2_0 && frozen_settings.log_commands &&
+		once_per_database(ONCE_USERS_REFUSED))
+		ereport(LOG,
+				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				 errmsg("\"remote_wal.log_users\" has no effect in database \"%s\"",
+						get_database_name(MyDatabaseId)),
+				 errdetail("Its remote_wal extension is at version 0.2.0."), errhint(UPDATE_HINT)));
 }
 
 /*
@@ -97,6 +113,8 @@ freeze_settings(void)
 	is_frozen = true;
 	if (frozen_settings.log_commands && version < EXTENSION_0_2_0)
 		refuse_commands(version);
+	if (frozen_settings.log_users && (!frozen_settings.log_commands || version < EXTENSION_0_3_0))
+		refuse_users(version);
 }
 
 /*
@@ -111,11 +129,14 @@ transaction_wal_settings(void)
 	return &frozen_settings;
 }
 
-/* Has this transaction frozen its settings? Asking does not freeze them. */
-bool
-wal_settings_are_frozen(void)
+/*
+ * Return this transaction's settings if it has frozen them, and otherwise those in force.  This
+ * freezes nothing, and is for statements that may turn out to write nothing.
+ */
+WalSettings
+wal_settings_peek(void)
 {
-	return is_frozen;
+	return is_frozen ? frozen_settings : writers_settings();
 }
 
 /*
@@ -175,7 +196,7 @@ check_log_commands(bool *newval, void **extra, GucSource source)
 	return check_heap_hooks(*newval);
 }
 
-/* Each of the three assign hooks updates our copy of the settings and publishes it. */
+/* Each of the four assign hooks updates our copy of the settings and publishes it. */
 static void
 assign_level(int newval, void *extra)
 {
@@ -187,6 +208,13 @@ static void
 assign_log_commands(bool newval, void *extra)
 {
 	settings.log_commands = newval;
+	writers_publish_settings(settings);
+}
+
+static void
+assign_log_users(bool newval, void *extra)
+{
+	settings.log_users = newval;
 	writers_publish_settings(settings);
 }
 
@@ -206,7 +234,7 @@ warn_if_refused(void)
 				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				 errmsg("remote_wal cannot write sidecars on this platform"),
 				 errdetail(REFUSAL_DETAIL, heap_hooks_refusal),
-				 errhint("\"remote_wal.level\" stays \"off\". Sequences and replay are not affected.")));
+				 errhint("\"remote_wal.level\" stays \"off\". Commands cannot be logged either, and sequences under \"immediate\" may wait only when their statement ends.")));
 }
 
 /* Run by the install script, so that CREATE EXTENSION gives the warning too. */
@@ -218,7 +246,7 @@ remote_wal_check_platform(PG_FUNCTION_ARGS)
 }
 
 /*
- * Define the three settings.  "refusal" is NULL, or the reason why the heap hooks could
+ * Define the four settings.  "refusal" is NULL, or the reason why the heap hooks could
  * not be installed.  In that case the level defaults to off, and neither it nor
  * log_commands can be turned on.
  */
@@ -237,6 +265,10 @@ wal_settings_init(const char *refusal)
 							 "Logs which command and statement made each row change.",
 							 "Applies to databases that have the extension.", &log_commands_setting,
 							 false, PGC_SIGHUP, 0, check_log_commands, assign_log_commands, NULL);
+	DefineCustomBoolVariable("remote_wal.log_users", "Logs who made each row change.",
+							 "Has an effect only with \"remote_wal.log_commands\".",
+							 &log_users_setting, false, PGC_SIGHUP, 0, NULL, assign_log_users,
+							 NULL);
 	DefineCustomBoolVariable("remote_wal.dry_run",
 							 "Counts the bytes of sidecar and command records instead of writing them.",
 							 NULL, &dry_run_setting, false, PGC_SIGHUP, 0, NULL, assign_dry_run,

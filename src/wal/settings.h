@@ -12,7 +12,7 @@
 
 extern void wal_settings_init(const char *refusal);
 extern void wal_settings_end_transaction(void);
-extern bool wal_settings_are_frozen(void);
+extern WalSettings wal_settings_peek(void);
 extern const WalSettings *transaction_wal_settings(void);
 extern SidecarLevel transaction_sidecar_level(void);
 extern bool transaction_allows_many_pages(void);

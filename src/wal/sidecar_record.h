@@ -51,7 +51,7 @@ typedef enum SidecarOp
  * then that opcode's payload.
  */
 #define XLOG_SIDECAR_PAGES 0x70
-/* 0x80 and 0x90 are in command_record.h. */
+/* record_kind.h lists the other opcodes. */
 
 #define SIDECAR_MAX_PAGES 32
 

@@ -26,6 +26,7 @@ typedef union WalSettings
 		uint8 level;
 		bool log_commands;
 		bool dry_run;
+		bool log_users; /* it has an effect only with log_commands */
 	};
 	uint32 word;
 } WalSettings;

@@ -1,0 +1,18 @@
+/*-------------------------------------------------------------------------
+ *
+ * files.h
+ *	  Naming the tables of files that are about to lose them.
+ *
+ *-------------------------------------------------------------------------
+ */
+#ifndef REMOTE_WAL_COMMAND_FILES_H
+#define REMOTE_WAL_COMMAND_FILES_H
+
+#include "utils/relcache.h"
+
+extern void files_before_truncate(Relation rel);
+extern void files_before_move(Relation rel);
+extern void files_after_create(Oid relid);
+extern void files_before_drop(Oid relid);
+
+#endif
