@@ -3,10 +3,10 @@
  * transaction.c
  *	  The transaction callbacks, which fix the order of the parts at commit and abort.
  *
- * The wait for a standby can fail, so it must come before another library, such as
- * postgres_fdw, commits its side of the transaction.  The server runs callbacks newest
- * first, and a library can register its own at any time.  So we register ours again
- * whenever another may have been added.
+ * The wait for a standby can fail, and so can writing a position for subscribers.  Both must
+ * therefore come before another library, such as postgres_fdw, commits its side of the
+ * transaction.  The server runs callbacks newest first, and a library can register its own at
+ * any time.  So we register ours again whenever another may have been added.
  *
  * Taking a callback off the server's list is safe only while that list is not being
  * run, and a callback can itself run statements.  Where we cannot tell, we only add a
@@ -27,7 +27,6 @@
 #include "sequence/detect.h"
 #include "sequence/fmgr_wrappers.h"
 #include "sequence/label.h"
-#include "sequence/policy.h"
 #include "sequence/sync.h"
 #include "sidecar/batch.h"
 #include "transaction.h"
@@ -141,7 +140,7 @@ register_callback(void)
 void
 transaction_go_first(void)
 {
-	if (!policy_may_apply())
+	if (!sync_may_fail_commit())
 		return;
 
 	/* Registering cannot run out of memory, because it reuses what we free here. */
@@ -202,7 +201,7 @@ transaction_after_nested_utility(NodeTag statement)
 	ListCell *cell;
 
 	locks_to_check |= statement == T_CopyStmt || statement == T_TruncateStmt;
-	if (!locks_to_check || !policy_may_apply() || !IsTransactionState())
+	if (!locks_to_check || !sync_may_fail_commit() || !IsTransactionState())
 		return;
 
 	locks_to_check = false;

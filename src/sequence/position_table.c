@@ -130,6 +130,13 @@ position_table_oid(void)
 	return table_oid;
 }
 
+/* Return false only if this database is known not to have opted in.  This reads no catalog. */
+bool
+position_table_may_exist(void)
+{
+	return answered_at != invalidations || OidIsValid(table_oid);
+}
+
 /* Return the table's relfilenode, as of the last call of position_table_oid(). */
 Oid
 position_table_file(void)

@@ -39,6 +39,7 @@
 #include "sequence/old_files.h"
 #include "sequence/page.h"
 #include "sequence/policy.h"
+#include "sequence/position_table.h"
 #include "sequence/publish.h"
 #include "sequence/renames.h"
 #include "sequence/settings.h"
@@ -89,6 +90,13 @@ static SequenceSync
 urgent_mode(void)
 {
 	return committing ? SYNC_ON : SYNC_IMMEDIATE;
+}
+
+/* Might our work before the commit wait for something, or fail?  This reads no catalog. */
+bool
+sync_may_fail_commit(void)
+{
+	return policy_may_apply() || position_table_may_exist();
 }
 
 /* Might the draws from any sequence have to wait now?  This reads no catalog. */

@@ -19,6 +19,7 @@ extern void sync_before_utility(const Node *statement);
 extern void sync_after_copy(const Node *statement);
 extern void sync_after_writer(const PlannedStmt *plan);
 extern void sync_end_statement(bool all_done);
+extern bool sync_may_fail_commit(void);
 extern void sync_pre_commit(bool is_prepare);
 extern void sync_end_transaction(void);
 
