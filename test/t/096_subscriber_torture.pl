@@ -29,6 +29,7 @@ my $schema = q{
 	CREATE SEQUENCE descending_id_seq INCREMENT -1;
 	CREATE TABLE descending (id bigint DEFAULT nextval('descending_id_seq'));
 	CREATE TABLE restarting (id serial);
+	CREATE SEQUENCE quiet_id_seq;
 	CREATE PUBLICATION everything FOR ALL TABLES};
 
 # On a subscriber, this checks each applied row at the commit of its transaction.
@@ -152,9 +153,8 @@ sub transaction
 
 sub start_client
 {
-	my ($number) = @_;
-	my $mode = $modes[$number];
-	my $script = join q{}, map { transaction($number) } 1 .. 1000;
+	my ($number, $mode, @script) = @_;
+	my $script = join q{}, @script;
 	my %client =
 	  map { $_ => "$PostgreSQL::Test::Utils::tmp_check/subscriber_$number.$_" } qw(sql out err);
 
@@ -190,27 +190,44 @@ sub let_run
 }
 
 # Stop sending to a subscriber, and wait until every client at "on" waits or has ended.
+#
+# The busy clients soon wait for their own inserts, so we return one more, which has only a row to
+# wait for.  It draws a value whose sequence record the subscriber has confirmed.  The row is its
+# own, or is one that a local commit has just written.
 sub freeze_link
 {
-	my ($name) = @_;
+	my ($subscriber, $writes_own_row) = @_;
+	my $draw = q{SELECT nextval('quiet_id_seq') AS quiet};
 
+	sql($publisher, "BEGIN; SELECT setval('quiet_id_seq', last_value + 10000) FROM quiet_id_seq;
+		SET LOCAL remote_wal.sequence_sync = immediate; $draw; ROLLBACK", $database);
 	push @{ $publisher->{paused} },
 	  pause_process(
 		$publisher,
-		"application_name = '$name'",
+		"application_name = '${\ $subscriber->name}'",
 		qw(WalSenderWaitForWAL WalSenderWaitForWal));
+	sql($publisher, "SET synchronous_commit = local; $draw", $database) if !$writes_own_row;
+
+	my $late = start_client(scalar @modes, 'on', "\\echo\n$draw \\gset\n", acknowledge('quiet'));
+	wait_until('the late client has connected', sub { -s $late->{out} || -s $late->{err} });
 	wait_for_sql(
 		$publisher, q{
 		SELECT count(*) = 0 FROM pg_stat_activity WHERE application_name = 'client_on'
 		AND (wait_event_type IN ('Extension', 'Lock') OR wait_event = 'SyncRep') IS NOT TRUE});
-	return;
+	return $late;
 }
 
 # Let the clients run, and lose the publisher under them.  It stays down.  Returns the clients.
 sub disaster
 {
 	my ($round, $synchronous, $count) = @_;
-	my @clients = map { start_client($_) } 0 .. $#modes;
+	my @clients;
+
+	for my $number (0 .. $#modes)
+	{
+		push @clients,
+		  start_client($number, $modes[$number], map { transaction($number) } 1 .. 1000);
+	}
 	my @spans = map { 300 + rand 2500 } 1 .. 2;
 	my $victim = pick(@subscribers);
 
@@ -222,7 +239,7 @@ sub disaster
 		$count->{'subscriber kills'}++;
 		let_run($spans[1], @clients);
 	}
-	freeze_link($synchronous->name) if $round % 3 == 1;
+	push @clients, freeze_link($synchronous, $round % 4 == 0) if $round % 3 == 1;
 
 	# The subscribers restart while the publisher is down, and so keep only what they had flushed.
 	my @lost = $round % 3 == 2 ? @subscribers : ();
@@ -237,11 +254,9 @@ sub disaster
 sub check_subscribers
 {
 	my ($synchronous, $count, @clients) = @_;
-	my $each_table = sub {
-		join ' UNION ALL ', map { $_[0] =~ s/TABLE/$_/gr } @tables;
-	};
+	my $names = join q{,}, 'quiet', @tables;
 	my %reached = split /[|\n]/,
-	  sql($synchronous, $each_table->(q{SELECT 'TABLE', reached('TABLE')}), $database);
+	  sql($synchronous, "SELECT t, reached(t) FROM unnest('{$names}'::name[]) t", $database);
 
 	for my $client (@clients)
 	{
@@ -250,7 +265,7 @@ sub check_subscribers
 			diag $error;
 			$count->{'failed statements'}++;
 		}
-		for my $line (split /\n/, slurp_file($client->{out}))
+		for my $line (slurp_file($client->{out}) =~ /.+/g)
 		{
 			my ($table, $value) = split / /, $line;
 			$count->{acknowledged}++;
@@ -259,7 +274,8 @@ sub check_subscribers
 	}
 
 	# The trigger has checked these rows, but a crash may since have set a sequence back.
-	my $ahead = $each_table->(q{SELECT FROM TABLE WHERE abs(id) > (SELECT reached('TABLE'))});
+	my $ahead = join ' UNION ALL ',
+	  map { "SELECT FROM $_ WHERE abs(id) > (SELECT reached('$_'))" } @tables;
 	$count->{'behind applied'} += sql($_, "SELECT count(*) FROM ($ahead) a", $database)
 	  for @subscribers;
 	return;
