@@ -126,7 +126,8 @@ for my $how (qw(--single-transaction --jobs=2))
 		"pg_restore $how succeeds");
 
 	# A parallel restore truncates the table, and may so leave only the dumped row.
-	like(rows($node, 's.a', 'restored'), qr/\b3[34]$/, "$how: a row covers the restored sequence");
+	like(rows($node, 's.a', 'restored'),
+		qr/^(?:33|45|33,45)$/, "$how: a row covers the restored sequence");
 	sql($node, draws('s.a', 100), 'restored');
 	is(rows($node, 's.a', 'restored'), 145, "$how: a draw replaces the restored row");
 	sql($node, 'DROP DATABASE restored');

@@ -143,8 +143,9 @@ for my $lock ('ACCESS SHARE', 'SHARE UPDATE EXCLUSIVE')
 	$other->run('ROLLBACK');
 }
 
-new_sequence('s');
-$user->run('BEGIN;' . draws('s') . q{PREPARE TRANSACTION 'p'});
+# The second draw reads the table, because the first one's row is not in the cache yet.
+$user->run('CREATE SEQUENCE fresh;' . draws('fresh'));
+$user->run('BEGIN;' . draws('fresh') . q{PREPARE TRANSACTION 'p'});
 is($admin->run("SELECT count(*) FROM pg_locks WHERE relation = '$TABLE'::regclass"),
 	0, 'a transaction that writes no row keeps no lock on the table');
 $user->run(q{COMMIT PREPARED 'p'});
