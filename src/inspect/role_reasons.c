@@ -156,12 +156,13 @@ static List *
 list_reasons(const Cause *cause, const char *summary)
 {
 	List *reasons = cause->by_role;
+	int unnamed = cause->roles - NAMED_ROLES;
 
 	if (cause->general)
 		reasons = lcons(cause->general, reasons);
-	if (cause->roles > NAMED_ROLES)
-		reasons =
-			lappend(reasons, psprintf("%s for %d more roles", summary, cause->roles - NAMED_ROLES));
+	if (unnamed > 0)
+		reasons = lappend(reasons, psprintf("%s for %d more %s", summary, unnamed,
+											unnamed == 1 ? "role" : "roles"));
 	return reasons;
 }
 

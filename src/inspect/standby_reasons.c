@@ -19,6 +19,7 @@
 
 #include "access/htup_details.h"
 #include "catalog/pg_publication.h"
+#include "catalog/pg_publication_rel.h"
 #include "executor/spi.h"
 #include "replication/syncrep.h"
 #include "replication/walsender.h"
@@ -54,7 +55,23 @@ sends_inserts(Oid publication)
 	return result;
 }
 
-/* Is the table of positions in a publication that sends inserts? */
+/* Does this publication list the table, with neither a row filter nor a column list? */
+static bool
+lists_whole_table(Oid publication, Oid table)
+{
+	HeapTuple row =
+		SearchSysCache2(PUBLICATIONRELMAP, ObjectIdGetDatum(table), ObjectIdGetDatum(publication));
+	bool result;
+
+	if (!HeapTupleIsValid(row))
+		return false;
+	result = heap_attisnull(row, Anum_pg_publication_rel_prqual, NULL) &&
+			 heap_attisnull(row, Anum_pg_publication_rel_prattrs, NULL);
+	ReleaseSysCache(row);
+	return result;
+}
+
+/* Is the whole table of positions in a publication that sends inserts? */
 bool
 positions_are_published(void)
 {
@@ -67,8 +84,12 @@ positions_are_published(void)
 
 	publications =
 		list_difference_oid(GetAllTablesPublications(), GetRelationExcludedPublications(table));
-	publications = list_concat(publications, GetRelationIncludedPublications(table));
 	publications = list_concat(publications, GetSchemaPublications(get_rel_namespace(table)));
+	foreach(cell, GetRelationIncludedPublications(table))
+	{
+		if (lists_whole_table(lfirst_oid(cell), table))
+			publications = lappend_oid(publications, lfirst_oid(cell));
+	}
 	foreach(cell, publications)
 	{
 		if (sends_inserts(lfirst_oid(cell)))
