@@ -51,7 +51,7 @@ is(sql($primary, "SELECT datid IS NULL FROM pg_stat_activity WHERE $WORKER"),
 is( sql($primary, "SELECT wait_event, state IS NULL FROM pg_stat_activity WHERE $WORKER"),
 	(major_version($primary) >= 17 ? 'RemoteWalWorkerMain' : 'Extension') . '|t',
 	'the server knows its wait event, and it is not active as a waiting draw is');
-is(worker_of($standby), q{}, 'a standby runs none');
+is(sql($standby, 'SELECT worker_pid FROM remote_wal.status'), q{}, 'none is at work on a standby');
 
 # The end of a burst
 
@@ -158,8 +158,9 @@ burst($primary, 'switched');
 $primary->stop;
 promote($standby);
 is(sql($standby, q{SELECT nextval('switched')}), 5001, 'a clean shutdown ends all windows');
+wait_for_sql($standby, 'SELECT worker_pid IS NOT NULL FROM remote_wal.status');
 wait_until('the worker sleeps', sub { worker_of($standby) });
-cmp_ok(burst($standby, 'promoted'), '>', 1000, 'a promoted standby starts its worker');
+cmp_ok(burst($standby, 'promoted'), '>', 1000, 'a promoted standby puts its worker to work');
 
 $primary->append_conf('postgresql.conf', 'max_worker_processes = 1');
 $primary->start;

@@ -45,7 +45,8 @@ my %KIND = (
 my @ROLES = qw(plain app);
 my @PHASES = qw(early late);
 
-my $primary = new_publisher('primary', conf => "max_locks_per_transaction = 256\ncheckpoint_timeout = 1d\n");
+my $primary =
+  new_publisher('primary', conf => "max_locks_per_transaction = 256\ncheckpoint_timeout = 1d\n");
 my $admin = sql($primary, 'SELECT current_user');
 sql($primary, "CREATE ROLE $_ LOGIN IN ROLE pg_write_all_data") for @ROLES;
 sql($primary, 'CREATE DATABASE shop');
