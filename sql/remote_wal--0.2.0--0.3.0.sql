@@ -5,6 +5,17 @@
 SET LOCAL search_path = pg_catalog, pg_temp;
 
 --
+-- Reading WAL
+--
+
+CREATE FUNCTION remote_wal.lsn_at(timestamptz) RETURNS pg_lsn
+AS 'MODULE_PATHNAME', 'remote_wal_lsn_at'
+LANGUAGE C STRICT PARALLEL RESTRICTED SUPPORT remote_wal.reader_support;
+
+REVOKE EXECUTE ON FUNCTION remote_wal.lsn_at FROM PUBLIC;
+GRANT EXECUTE ON FUNCTION remote_wal.lsn_at TO pg_read_server_files;
+
+--
 -- Sequences on logical subscribers
 --
 

@@ -23,6 +23,7 @@
 #include "common/worker_latch.h"
 #include "compat.h"
 #include "heap.h"
+#include "inspect/restore.h"
 #include "inspect/segment.h"
 #include "object_access.h"
 #include "sequence/detect.h"
@@ -92,6 +93,7 @@ _PG_init(void)
 	identity_plan_init(fmgr_wrappers_init());
 
 	segment_init();
+	restore_init();
 
 	MarkGUCPrefixReserved("remote_wal");
 }

@@ -7,9 +7,10 @@
  * no page past that end is ever asked for.  So a scan never waits for WAL, and a
  * promotion while it runs changes nothing that it reads.
  *
- * Between calls a reader holds only memory: a file is open just while one chunk is
- * read from it.  A cursor can therefore keep a reader across savepoints, or abandon
- * it, and an error needs no cleanup.  A reader that raised an error cannot go on.
+ * Between calls a reader holds only memory, and fetched segments that go with that memory.
+ * Any other file is open just while one chunk is read from it.  A cursor can therefore keep
+ * a reader across savepoints, or abandon it, and an error needs no cleanup.  A reader that
+ * raised an error cannot go on.
  *
  *-------------------------------------------------------------------------
  */
@@ -22,7 +23,6 @@
 #include "access/xlogutils.h"
 #include "miscadmin.h"
 #include "replication/walreceiver.h"
-#include "storage/fd.h"
 #include "utils/memutils.h"
 #include "utils/pg_lsn.h"
 
@@ -39,8 +39,10 @@
 
 struct Reader
 {
-	MemoryContext context;	/* holds the reader and all that it allocates */
-	XLogReaderState *state; /* NULL when no record is left */
+	MemoryContext context; /* holds the reader and all that it allocates */
+	XLogReaderState *state;
+	SegmentFinder *finder;
+	bool has_records; /* may a record be left? */
 
 	XLogRecPtr start;
 	XLogRecPtr end;
@@ -50,7 +52,9 @@ struct Reader
 	TimeLineID file_tli;  /* the timeline whose file holds "available" */
 	List *history;		  /* the timelines that lead to "tli" */
 	bool reached_end;	  /* has read_page() refused a page beyond the range? */
-	SegmentFile file;	  /* the last file opened */
+	bool stops_at_gap;	  /* does a missing segment end the range, with no error? */
+	XLogSegNo gap;		  /* the missing segment that ended it, or 0 */
+	int fd;				  /* the segment that a chunk is being read from */
 
 	/* The WAL from chunk_start to chunk_end */
 	char *chunk;
@@ -143,16 +147,15 @@ fix_end(Reader *reader)
 }
 
 /*
- * The WAL reader's callback to open a segment.
+ * Say which timelines' files of a segment have the WAL that the reader wants.
  *
  * A timeline's first segment starts with a copy of its parent's last, so a range that
  * ends before a switch is in the files of both.  The newest is the one that this server
  * wrote or replayed, and an older one may never have been completed.
  */
-static void
-open_segment(XLogReaderState *state, XLogSegNo segno, TimeLineID *tli)
+static SegmentRequest
+request_for(const Reader *reader, XLogSegNo segno)
 {
-	Reader *reader = state->private_data;
 	XLogRecPtr segment_end = (segno + 1) * wal_segment_size;
 	SegmentRequest request = {
 		.segno = segno,
@@ -163,39 +166,61 @@ open_segment(XLogReaderState *state, XLogSegNo segno, TimeLineID *tli)
 		.history = reader->history,
 	};
 
-	state->seg.ws_file = segment_open(&request, &reader->file);
+	return request;
 }
 
-/* The WAL reader's callback to close a segment. */
-static void
-close_segment(XLogReaderState *state)
+/* Raise the error for the missing segment at which the reader has stopped. */
+void
+reader_report_gap(const Reader *reader)
 {
-	CloseTransientFile(state->seg.ws_file);
-	state->seg.ws_file = -1;
+	SegmentRequest request = request_for(reader, reader->gap);
+
+	segment_report_missing(reader->finder, &request);
 }
 
-/* Read the WAL from "start" to the end of its chunk, and leave no file open. */
+/* The WAL reader's callback to open a segment, which read_chunk() has done already. */
 static void
+open_segment(XLogReaderState *state, XLogSegNo segno, TimeLineID *tli)
+{
+	state->seg.ws_file = ((Reader *) state->private_data)->fd;
+}
+
+/*
+ * Read the WAL from "start" to the end of its chunk, and leave the WAL reader with no file
+ * to close.  Return false if the segment is missing.
+ */
+static bool
 read_chunk(XLogReaderState *state, Reader *reader, XLogRecPtr start)
 {
 	XLogRecPtr end = Min(reader->readable, start - start % CHUNK_SIZE + CHUNK_SIZE);
+	SegmentRequest request = request_for(reader, start / wal_segment_size);
 	WALReadError error;
-	bool recycled;
 
 	Assert(start < reader->end && reader->end <= reader->readable);
+	reader->chunk_end = InvalidXLogRecPtr;
 
 	/* If the file was recycled under us, the archive may have the segment by now. */
 	do
 	{
 		CHECK_FOR_INTERRUPTS();
+		reader->fd = segment_open(reader->finder, &request);
+		if (reader->fd < 0)
+			return false;
 		if (!WALRead(state, reader->chunk, start, end - start, reader->tli, &error))
 			WALReadRaiseError(&error);
-		recycled = segment_was_recycled(&reader->file, state->seg.ws_file);
-		close_segment(state);
-	} while (recycled);
+		state->seg.ws_file = -1;
+	} while (!segment_close(reader->finder, reader->fd));
 
 	reader->chunk_start = start;
 	reader->chunk_end = end;
+	return true;
+}
+
+/* Return the size of the header of the page that begins at an LSN. */
+static Size
+page_header_size(XLogRecPtr page)
+{
+	return XLogSegmentOffset(page, wal_segment_size) == 0 ? SizeOfXLogLongPHD : SizeOfXLogShortPHD;
 }
 
 /*
@@ -207,22 +232,27 @@ static int
 read_page(XLogReaderState *state, XLogRecPtr page, int needed, XLogRecPtr record, char *buffer)
 {
 	Reader *reader = state->private_data;
-	Size header =
-		XLogSegmentOffset(page, wal_segment_size) == 0 ? SizeOfXLogLongPHD : SizeOfXLogShortPHD;
 	int length;
 
 	/*
 	 * Stop at a page if the range holds no more than its header, or if too little is
 	 * readable.
 	 */
-	if (page + header >= reader->end || page + needed > reader->readable)
+	if (page + page_header_size(page) >= reader->end || page + needed > reader->readable)
 	{
 		reader->reached_end = true;
 		return -1;
 	}
 
-	if (page < reader->chunk_start || page >= reader->chunk_end)
-		read_chunk(state, reader, page);
+	if ((page < reader->chunk_start || page >= reader->chunk_end) &&
+		!read_chunk(state, reader, page))
+	{
+		reader->gap = page / wal_segment_size;
+		if (!reader->stops_at_gap)
+			reader_report_gap(reader);
+		reader->reached_end = true;
+		return -1;
+	}
 
 	length = (int) Min(XLOG_BLCKSZ, reader->chunk_end - page);
 	memcpy(buffer, reader->chunk + (page - reader->chunk_start), length);
@@ -235,7 +265,7 @@ report_unreadable(const Reader *reader, XLogRecPtr lsn, const char *why)
 {
 	ereport(ERROR, (errcode(ERRCODE_DATA_CORRUPTED),
 					errmsg("could not read WAL at %X/%X in file \"%s\"", LSN_FORMAT_ARGS(lsn),
-						   reader->file.path),
+						   segment_path(reader->finder)),
 					why && why[0] ? errdetail_internal("%s", why) : 0));
 }
 
@@ -259,26 +289,48 @@ find_record(XLogReaderState *state, XLogRecPtr start)
 	return !XLogRecPtrIsInvalid(found);
 }
 
-/* Return a WAL reader that is positioned for the range, or NULL if it has no record. */
-static XLogReaderState *
-start_reading(Reader *reader)
+/* Make a reader whose range ends at "end" or now, and which has read nothing yet. */
+static Reader *
+create_reader(XLogRecPtr end)
 {
-	XLogReaderState *state;
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "remote_wal reader", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	Reader *reader = palloc0(sizeof(Reader));
 
-	/* There never is a segment 0, and the WAL reader must not be asked for it. */
-	if (reader->start < (XLogRecPtr) wal_segment_size)
-		segment_report_removed(0, 1);
+	reader->context = context;
+	reader->end = end;
+	fix_end(reader);
 
+	reader->finder = segment_finder_create();
 	reader->chunk = palloc(CHUNK_SIZE);
-	state = XLogReaderAllocate(wal_segment_size, NULL,
-							   XL_ROUTINE(.page_read = read_page, .segment_open = open_segment,
-										  .segment_close = close_segment),
-							   reader);
-	if (state == NULL)
+	reader->state =
+		XLogReaderAllocate(wal_segment_size, NULL,
+						   XL_ROUTINE(.page_read = read_page, .segment_open = open_segment),
+						   reader);
+	if (reader->state == NULL)
 		ereport(ERROR, (errcode(ERRCODE_OUT_OF_MEMORY), errmsg("out of memory"),
 						errdetail("Failed while allocating a WAL reading processor.")));
 
-	return find_record(state, reader->start) ? state : NULL;
+	MemoryContextSwitchTo(caller);
+	return reader;
+}
+
+/* Give the range another start, from which reader_next() goes on. */
+void
+reader_seek(Reader *reader, XLogRecPtr start)
+{
+	MemoryContext caller = MemoryContextSwitchTo(reader->context);
+
+	/* There never is a segment 0, and the WAL reader must not be asked for it. */
+	if (start < reader->end && start < (XLogRecPtr) wal_segment_size)
+		segment_report_removed(0, 1);
+
+	reader->start = start;
+	reader->reached_end = false;
+	reader->gap = 0;
+	reader->has_records = start < reader->end && find_record(reader->state, start);
+	MemoryContextSwitchTo(caller);
 }
 
 /*
@@ -288,20 +340,57 @@ start_reading(Reader *reader)
 Reader *
 reader_begin(XLogRecPtr start, XLogRecPtr end)
 {
-	MemoryContext context =
-		AllocSetContextCreate(CurrentMemoryContext, "remote_wal reader", ALLOCSET_DEFAULT_SIZES);
-	MemoryContext caller = MemoryContextSwitchTo(context);
-	Reader *reader = palloc0(sizeof(Reader));
+	Reader *reader = create_reader(end);
 
-	reader->context = context;
-	reader->start = start;
-	reader->end = end;
-	fix_end(reader);
-	if (reader->start < reader->end)
-		reader->state = start_reading(reader);
-
-	MemoryContextSwitchTo(caller);
+	reader_seek(reader, start);
 	return reader;
+}
+
+/*
+ * Begin to look around in the WAL up to now, with reader_seek().  A missing segment is not
+ * an error for this reader.  It ends the records, and reader_is_at_gap() then says so.
+ */
+Reader *
+reader_begin_search(void)
+{
+	Reader *reader = create_reader(PG_UINT64_MAX);
+
+	reader->stops_at_gap = true;
+	return reader;
+}
+
+/* Did the records end at a missing segment? */
+bool
+reader_is_at_gap(const Reader *reader)
+{
+	return reader->gap != 0;
+}
+
+/* Return the end of the range, after it was cut back to the WAL that exists. */
+XLogRecPtr
+reader_end_lsn(const Reader *reader)
+{
+	return reader->end;
+}
+
+/*
+ * Warn if the user gave an LSN beyond this server's WAL.  Someone who has set an archive
+ * may expect all of it to be read, and would take no rows to mean that nothing happened.
+ */
+static void
+warn_if_beyond(const Reader *reader, XLogRecPtr lsn)
+{
+	XLogRecPtr next_record = reader->available;
+
+	/* At a page boundary, pg_current_wal_insert_lsn() points past the next page's header. */
+	if (next_record % XLOG_BLCKSZ == 0)
+		next_record += page_header_size(next_record);
+
+	if (lsn > next_record && segment_has_archive())
+		ereport(WARNING,
+				(errmsg("LSN %X/%X is past the end of this server's WAL", LSN_FORMAT_ARGS(lsn)),
+				 errdetail("The server has replayed or written WAL up to %X/%X. Later WAL is not read, even if the archive has it.",
+						   LSN_FORMAT_ARGS(reader->available))));
 }
 
 /*
@@ -314,6 +403,7 @@ reader_begin_call(FunctionCallInfo fcinfo)
 	XLogRecPtr end = PG_ARGISNULL(1) ? PG_UINT64_MAX : PG_GETARG_LSN(1);
 	XLogRecPtr start;
 	TimeLineID redo_tli;
+	Reader *reader;
 
 	if (PG_ARGISNULL(0))
 		GetOldestRestartPoint(&start, &redo_tli);
@@ -327,7 +417,12 @@ reader_begin_call(FunctionCallInfo fcinfo)
 						PG_ARGISNULL(0) ? errdetail(DEFAULT_START_DETAIL) : 0,
 						errhint("Give a start LSN that is not after the end LSN.")));
 
-	return reader_begin(start, end);
+	reader = reader_begin(start, end);
+	if (!PG_ARGISNULL(1))
+		warn_if_beyond(reader, end);
+	else if (!PG_ARGISNULL(0))
+		warn_if_beyond(reader, start);
+	return reader;
 }
 
 /* Return the next record, which is valid until the next call, or NULL after the last. */
@@ -337,7 +432,7 @@ reader_next(Reader *reader)
 	/* The WAL reader allocates its buffers when it first needs them. */
 	MemoryContext caller = MemoryContextSwitchTo(reader->context);
 
-	while (reader->state != NULL)
+	while (reader->has_records)
 	{
 		XLogReaderState *state = reader->state;
 		char *why;
@@ -347,14 +442,14 @@ reader_next(Reader *reader)
 		{
 			if (state->EndRecPtr <= reader->end && !reader->reached_end)
 				report_unreadable(reader, state->EndRecPtr, why);
-			reader->state = NULL;
+			reader->has_records = false;
 		}
 		else if (state->ReadRecPtr >= reader->start)
 			break;
 	}
 
 	MemoryContextSwitchTo(caller);
-	return reader->state;
+	return reader->has_records ? reader->state : NULL;
 }
 
 /* Free a reader, whether or not it has reached its end. */

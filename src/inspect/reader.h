@@ -18,4 +18,10 @@ extern Reader *reader_begin_call(FunctionCallInfo fcinfo);
 extern XLogReaderState *reader_next(Reader *reader);
 extern void reader_end(Reader *reader);
 
+extern Reader *reader_begin_search(void);
+extern void reader_seek(Reader *reader, XLogRecPtr start);
+extern XLogRecPtr reader_end_lsn(const Reader *reader);
+extern bool reader_is_at_gap(const Reader *reader);
+extern void reader_report_gap(const Reader *reader);
+
 #endif

@@ -3,11 +3,11 @@
  * segment.c
  *	  Finding the file that holds a WAL segment.
  *
- * The file is in pg_wal or in remote_wal.archive_directory.  People put files into both,
- * so each file is checked before it is read.
+ * The file is in pg_wal or in remote_wal.archive_directory, or remote_wal.restore_command
+ * fetches it.  People supply files in all three ways, so each is checked before it is read.
  *
  * We take no lock that holds WAL back, so a checkpoint can remove or recycle a file at any
- * time.  Callers ask segment_was_recycled() after each read.
+ * time.  segment_close() tells the caller whether that has spoiled a read.
  *
  *-------------------------------------------------------------------------
  */
@@ -24,18 +24,41 @@
 #include "storage/fd.h"
 #include "utils/guc.h"
 
+#include "inspect/restore.h"
 #include "inspect/segment.h"
 
-#define DECOMPRESS_HINT "The readers need the segments as the server wrote them."
+#define DECOMPRESS_HINT                                                                            \
+	"The readers need the segments as the server wrote them. \"remote_wal.restore_command\" can decompress them."
 #define REMOVED_HINT                                                                               \
-	"Hold WAL with a replication slot or \"wal_keep_size\", or set \"remote_wal.archive_directory\"."
+	"Hold WAL with a replication slot or \"wal_keep_size\", or set \"remote_wal.archive_directory\" or \"remote_wal.restore_command\"."
 #define LAYOUT_HINT                                                                                \
-	"Restore the segments into one directory, under the names that the server gave them, and set \"remote_wal.archive_directory\" to it."
+	"Set \"remote_wal.restore_command\". Or restore the segments into one directory, under the names that the server gave them, and set \"remote_wal.archive_directory\" to it."
 
 /* pgBackRest and barman name a subfolder after this much of its segments' names. */
 #define SUBFOLDER_NAME_LEN 16
 
 static char *archive_directory;
+
+/* A segment's file.  All zeroes means none. */
+typedef struct SegmentFile
+{
+	XLogSegNo segno;
+	char path[MAXPGPATH]; /* only the name, if the file was fetched */
+	int fd;				  /* set only if the file was fetched */
+} SegmentFile;
+
+/*
+ * We keep two fetched files, because the server's WAL reader reads a range's first record
+ * twice, and that record can span segments.
+ */
+struct SegmentFinder
+{
+	SegmentFile found;			   /* the last file found in a folder */
+	SegmentFile fetched[2];		   /* the last files fetched */
+	const SegmentFile *opened;	   /* which of those was opened last */
+	int exit_status;			   /* of the last restore command */
+	MemoryContextCallback cleanup; /* closes the fetched files */
+};
 
 /* What a folder has, when it lacks a segment's file under the expected name */
 typedef struct Listing
@@ -197,8 +220,34 @@ check_archive_layout(const Listing *listing, XLogSegNo segno, TimeLineID tli)
 				 errhint(LAYOUT_HINT)));
 }
 
-/* Raise an error unless the open file is the whole of this cluster's segment. */
-static void
+/* Raise the error for a segment that segment_open() has just failed to find. */
+void
+segment_report_missing(const SegmentFinder *finder, const SegmentRequest *request)
+{
+	char name[MAXFNAMELEN];
+
+	XLogFileName(name, request->oldest_tli, request->segno, wal_segment_size);
+	if (restore_is_set())
+		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_FILE),
+						errmsg("could not find or restore WAL file \"%s\"", name),
+						errdetail("\"remote_wal.restore_command\" exited with status %d.",
+								  finder->exit_status),
+						errhint("The command's own messages are in the server's log.")));
+	if (archive_directory[0] != '\0')
+	{
+		Listing listing =
+			list_folder(archive_directory, request->segno, request->oldest_tli, request->history);
+
+		check_archive_layout(&listing, request->segno, request->oldest_tli);
+	}
+	segment_report_removed(request->segno, request->oldest_tli);
+}
+
+/*
+ * Raise an error unless the open file is the whole of this cluster's segment.  Return the
+ * timeline of its first page.
+ */
+static TimeLineID
 check_file(int fd, const char *path, XLogSegNo segno)
 {
 	XLogLongPageHeaderData header;
@@ -230,6 +279,7 @@ check_file(int fd, const char *path, XLogSegNo segno)
 				(errcode(ERRCODE_DATA_CORRUPTED),
 				 errmsg("WAL file \"%s\" holds another segment", path),
 				 errdetail("It begins at %X/%X.", LSN_FORMAT_ARGS(header.std.xlp_pageaddr))));
+	return header.std.xlp_tli;
 }
 
 /* Open a file for reading, or return -1 if it does not exist.  Other failures are errors. */
@@ -265,14 +315,10 @@ open_in_folder(const char *folder, XLogSegNo segno, TimeLineID tli, List *histor
 		return fd;
 
 	listing = list_folder(folder, segno, tli, history);
-	if (listing.stand_in[0] != '\0')
-	{
-		strlcpy(path, listing.stand_in, MAXPGPATH);
-		return open_if_exists(path);
-	}
-	if (history)
-		check_archive_layout(&listing, segno, tli);
-	return -1;
+	if (listing.stand_in[0] == '\0')
+		return -1;
+	strlcpy(path, listing.stand_in, MAXPGPATH);
+	return open_if_exists(path);
 }
 
 /* Does pg_wal have this timeline's file of the segment? */
@@ -293,8 +339,8 @@ segment_is_in_pg_wal(XLogSegNo segno, TimeLineID tli)
  * The server's last removed segment is not proof by itself, because someone may have
  * copied an old segment back.  Such a file is sound as long as it still has its name.
  */
-bool
-segment_was_recycled(const SegmentFile *file, int fd)
+static bool
+was_recycled(const SegmentFile *file, int fd)
 {
 	struct stat opened;
 	struct stat named;
@@ -306,7 +352,7 @@ segment_was_recycled(const SegmentFile *file, int fd)
 	return named.st_ino != opened.st_ino;
 }
 
-/* Look for a segment in each place in turn.  Open it and set "path", or return -1. */
+/* Look for a segment in each folder in turn.  Open it and set "path", or return -1. */
 static int
 search(const SegmentRequest *request, char *path)
 {
@@ -323,24 +369,178 @@ search(const SegmentRequest *request, char *path)
 	return fd;
 }
 
+/* Say where a file came from, in an error about it. */
+static void
+fetched_file_context(void *name)
+{
+	errcontext("WAL file \"%s\" as delivered by \"remote_wal.restore_command\"", (char *) name);
+}
+
 /*
- * Open a segment as a transient file, which an error closes.  "file" remembers where it
- * was found, so that opening it again needs no search while it stays there.
+ * Check a fetched file.  Its name proves nothing, so we also make sure that it is not from
+ * a timeline that branched off ours.  The history may not reach back to the first page,
+ * if the server has lost its history file.
  */
-int
-segment_open(const SegmentRequest *request, SegmentFile *file)
+static void
+check_fetched_file(SegmentFile *file, List *history)
+{
+	ErrorContextCallback context = {.previous = error_context_stack,
+									.callback = fetched_file_context,
+									.arg = file->path};
+	TimeLineID expected = tliOfPointInHistory(file->segno * wal_segment_size, history);
+	TimeLineID tli;
+
+	error_context_stack = &context;
+	tli = check_file(file->fd, file->path, file->segno);
+	if (tli != expected && tli >= ((TimeLineHistoryEntry *) llast(history))->tli)
+		ereport(ERROR, (errcode(ERRCODE_DATA_CORRUPTED),
+						errmsg("WAL file \"%s\" is from another timeline", file->path),
+						errdetail("It begins on timeline %u, where this server's history has %u.",
+								  tli, expected)));
+	error_context_stack = context.previous;
+}
+
+/* Run the restore command for one of a segment's names.  Fill in "file" if it delivers. */
+static bool
+fetch_by_name(SegmentFinder *finder, SegmentFile *file, XLogSegNo segno, TimeLineID tli,
+			  const char *suffix)
+{
+	XLogFileName(file->path, tli, segno, wal_segment_size);
+	strlcat(file->path, suffix, MAXPGPATH);
+	file->fd = restore_open(file->path, &finder->exit_status);
+	if (file->fd >= 0)
+		file->segno = segno;
+	return file->fd >= 0;
+}
+
+/*
+ * Fetch a segment into "file", or return false.  A segment in which timelines end can be
+ * under the name of each, and a promotion archives the old timeline's file as *.partial.
+ * The newest name comes first, since its file is the one that is sure to be complete.
+ */
+static bool
+fetch(SegmentFinder *finder, SegmentFile *file, const SegmentRequest *request)
+{
+	ListCell *cell;
+
+	if (fetch_by_name(finder, file, request->segno, request->best_tli, ""))
+		return true;
+	foreach(cell, request->history)
+	{
+		TimeLineID tli = ((TimeLineHistoryEntry *) lfirst(cell))->tli;
+
+		if (tli >= request->oldest_tli && tli < request->best_tli &&
+			(fetch_by_name(finder, file, request->segno, tli, "") ||
+			 fetch_by_name(finder, file, request->segno, tli, ".partial")))
+			return true;
+	}
+	return false;
+}
+
+/* Close a fetched file, if there is one. */
+static void
+discard(SegmentFile *file)
+{
+	if (file->segno != 0)
+		restore_close(file->fd);
+	file->segno = 0;
+}
+
+/* Close a finder's fetched files, as its memory is freed. */
+static void
+discard_all(void *arg)
+{
+	SegmentFinder *finder = arg;
+
+	discard(&finder->fetched[0]);
+	discard(&finder->fetched[1]);
+}
+
+/* Make a finder, which lasts as long as the current memory context. */
+SegmentFinder *
+segment_finder_create(void)
+{
+	SegmentFinder *finder = palloc0(sizeof(SegmentFinder));
+
+	finder->opened = &finder->found;
+	finder->cleanup.func = discard_all;
+	finder->cleanup.arg = finder;
+	MemoryContextRegisterResetCallback(CurrentMemoryContext, &finder->cleanup);
+	return finder;
+}
+
+/* Open a segment that is in a folder, or return -1.  While it stays there, we search once. */
+static int
+open_found(SegmentFile *file, const SegmentRequest *request)
 {
 	int fd = file->segno == request->segno ? open_if_exists(file->path) : -1;
 
 	if (fd >= 0)
 		return fd;
 
+	file->segno = 0;
 	fd = search(request, file->path);
-	if (fd < 0)
-		segment_report_removed(request->segno, request->oldest_tli);
-	check_file(fd, file->path, request->segno);
-	file->segno = request->segno;
+	if (fd >= 0)
+	{
+		check_file(fd, file->path, request->segno);
+		file->segno = request->segno;
+	}
 	return fd;
+}
+
+/*
+ * Open a segment, or return -1 if it is nowhere.  The caller gives the descriptor to
+ * segment_close() before it opens another.  After an error there is nothing to clean up.
+ */
+int
+segment_open(SegmentFinder *finder, const SegmentRequest *request)
+{
+	/* Neighbouring segments take different places. */
+	SegmentFile *fetched = &finder->fetched[request->segno % lengthof(finder->fetched)];
+
+	if (fetched->segno != request->segno)
+	{
+		int fd = open_found(&finder->found, request);
+
+		finder->opened = &finder->found;
+		if (fd >= 0 || !restore_is_set())
+			return fd;
+
+		discard(fetched);
+		if (!fetch(finder, fetched, request))
+			return -1;
+		check_fetched_file(fetched, request->history);
+	}
+	finder->opened = fetched;
+	return fetched->fd;
+}
+
+/* End a read.  Return false if the file was recycled, so that the data must be discarded. */
+bool
+segment_close(SegmentFinder *finder, int fd)
+{
+	bool recycled;
+
+	if (finder->opened != &finder->found)
+		return true;
+
+	recycled = was_recycled(&finder->found, fd);
+	CloseTransientFile(fd);
+	return !recycled;
+}
+
+/* Return the path of the file that was opened last, for a message. */
+const char *
+segment_path(const SegmentFinder *finder)
+{
+	return finder->opened->path;
+}
+
+/* Do the readers have an archive, by either setting? */
+bool
+segment_has_archive(void)
+{
+	return archive_directory[0] != '\0' || restore_is_set();
 }
 
 /* Define remote_wal.archive_directory. */

@@ -20,17 +20,17 @@ typedef struct SegmentRequest
 	List *history;		   /* this server's timelines */
 } SegmentRequest;
 
-/* Where a segment was found.  All zeroes means that none has been. */
-typedef struct SegmentFile
-{
-	XLogSegNo segno;
-	char path[MAXPGPATH];
-} SegmentFile;
+/* Finds the files for one reader, and keeps those that had to be fetched */
+typedef struct SegmentFinder SegmentFinder;
 
 extern void segment_init(void);
-extern int segment_open(const SegmentRequest *request, SegmentFile *file);
+extern bool segment_has_archive(void);
 extern bool segment_is_in_pg_wal(XLogSegNo segno, TimeLineID tli);
-extern bool segment_was_recycled(const SegmentFile *file, int fd);
+extern SegmentFinder *segment_finder_create(void);
+extern int segment_open(SegmentFinder *finder, const SegmentRequest *request);
+extern bool segment_close(SegmentFinder *finder, int fd);
+extern const char *segment_path(const SegmentFinder *finder);
+extern void segment_report_missing(const SegmentFinder *finder, const SegmentRequest *request);
 extern void segment_report_removed(XLogSegNo segno, TimeLineID tli);
 
 #endif

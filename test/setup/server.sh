@@ -100,12 +100,12 @@ add_packages() {
 	for name in $2; do
 		case $name in
 		plperl | plpython3 | pltcl) packages+=("postgresql-$name-$major") ;;
-		pgbouncer) packages+=("$name") ;;
+		pgbackrest | pgbouncer) packages+=("$name") ;;
 		*) packages+=("postgresql-$major-$name") ;;
 		esac
 	done
 	unpack_packages "$stage" "${packages[@]}"
-	export PATH=$stage/usr/sbin:$PATH
+	export PATH=$stage/usr/sbin:$stage/usr/bin:$PATH
 }
 
 # The test-only C, and what PostgreSQL::Test expects of its caller.
