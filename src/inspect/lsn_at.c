@@ -11,7 +11,7 @@
  * reading on from there without a gap, so a missing segment cannot make it wrong.
  *
  * A backend reads the clock before it inserts its record, so the times are slightly out
- * of order.  We therefore read one segment's length past the first ending that is too late.
+ * of order.  After an ending that is too late we therefore read to the end of the next segment.
  *
  * This file takes no lock.
  *
@@ -156,8 +156,8 @@ bisect(Search *search, XLogSegNo late, Probe missing_as)
 }
 
 /*
- * Read from "start" until the endings have been late for a segment's length.  A gap is an
- * error if it directly follows an early ending, since it could hide a better one.
+ * Read from "start" until a late ending is followed by no early one, in its segment or the
+ * next.  A gap is an error if it directly follows an early ending, as it could hide a later one.
  */
 static void
 read_on(Search *search, XLogRecPtr start)
@@ -174,7 +174,7 @@ read_on(Search *search, XLogRecPtr start)
 			if (note_ending(search, record, time))
 				limit = NO_LIMIT;
 			else if (limit == NO_LIMIT)
-				limit = record->EndRecPtr + wal_segment_size;
+				limit = (record->ReadRecPtr / wal_segment_size + 2) * wal_segment_size;
 		}
 		if (record->EndRecPtr >= limit)
 			return;

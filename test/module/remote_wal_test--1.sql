@@ -50,3 +50,7 @@ AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
 -- "job committed: " and the first value that the SQL returned.
 CREATE FUNCTION run_job(sql text) RETURNS void
 AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+
+-- Write an abort record with any time, in a transaction that the caller then rolls back.
+CREATE FUNCTION forge_abort(timestamptz) RETURNS pg_lsn
+AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
