@@ -19,7 +19,7 @@ sub blocks_of
 }
 
 my %readme = blocks_of('README.md');
-my %operations = blocks_of('docs/operations.md');
+my %operations = map { blocks_of("docs/$_.md") } qw(operations monitoring);
 my $servers = 0;
 
 sub fresh

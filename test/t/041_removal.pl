@@ -1,4 +1,4 @@
-# remote_wal.status, and the removal steps of docs/operations.md.
+# remote_wal.status, and the removal steps of docs/removal.md.
 
 use strict;
 use warnings FATAL => 'all';

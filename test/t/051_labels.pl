@@ -156,7 +156,7 @@ set_config($node, 'remote_wal.level', 'off');
 $standby->stop;
 my $held = 'CHECKPOINT; SELECT held_by FROM remote_wal.status';
 is(sql($node, $held), '{labels}', 'labels hold the library');
-my ($unlabel) = slurp_file("$ENV{TESTDIR}/docs/operations.md") =~
+my ($unlabel) = slurp_file("$ENV{TESTDIR}/docs/removal.md") =~
   /```sql\n( *SELECT format\('SECURITY LABEL.*?)```/s;
 sql($node, $unlabel);
 is(sql($node, $held), '{}', "until the manual's statement has removed them");

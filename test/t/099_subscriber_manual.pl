@@ -1,5 +1,5 @@
 # The recipes of docs/subscribers.md, run by the shell as they are printed, and the step of
-# docs/operations.md that removes their objects.  Each move has a database of its own.
+# docs/removal.md that removes their objects.  Each move has a database of its own.
 
 use strict;
 use warnings FATAL => 'all';
@@ -135,7 +135,7 @@ is( sql($blue, q{SELECT tgenabled FROM pg_trigger WHERE tgname = 'follow'; TABLE
 # The removal
 
 my ($removal) = grep { /DROP EXTENSION/ }
-  slurp_file("$ENV{TESTDIR}/docs/operations.md") =~ /^ *```sql\n(.*?)^ *```/msg;
+  slurp_file("$ENV{TESTDIR}/docs/removal.md") =~ /^ *```sql\n(.*?)^ *```/msg;
 my $has_schema = q{SELECT to_regnamespace('remote_wal') IS NOT NULL};
 like(
 	($blue->psql($database, 'BEGIN; DROP EXTENSION remote_wal; DROP SCHEMA remote_wal'))[2],
