@@ -1,31 +1,29 @@
-# The README's set-ups and example, and the queries of docs/operations.md, as they are printed.
+# The README's examples and set-ups, as they are printed.
 
 use strict;
 use warnings FATAL => 'all';
 
 use PostgreSQL::Test::Utils;
-use RemoteWal
-  qw(new_primary new_standby session sql wait_until wait_for_sql catch_up pause_wal_writer crash);
-use RemoteWal::Sequences qw(start_waiting cancel_wait);
+use RemoteWal qw(new_primary new_standby sql wait_until wait_for_sql catch_up crash);
+use RemoteWal::Sequences qw(wait_for_standby);
 use RemoteWal::Stream qw(decoded attributed);
 use Test::More;
 
-# The SQL blocks under each heading
-sub blocks_of
-{
-	my ($file) = @_;
-	return map { /\A(.*)/ => [/^ *```sql\n(.*?)^ *```/msg] } split /^##+ /m,
-	  slurp_file("$ENV{TESTDIR}/$file");
-}
+my $text = slurp_file("$ENV{TESTDIR}/README.md");
 
-my %readme = blocks_of('README.md');
-my %operations = map { blocks_of("docs/$_.md") } qw(operations monitoring);
+# The SQL blocks under each heading
+my %readme = map { /\A(.*)/ => [/^```sql\n(.*?)^```/msg] } split /^##+ /m, $text;
+my ($example) = @{ $readme{'An id that comes back'} };
+my ($ids, $safety, $publish) = @{ $readme{'Safe ids'} };
+my ($who, $deletes) = @{ $readme{'Who, and which statement'} };
+my ($pages, $sidecars) = @{ $readme{'Pages rebuilt from WAL'} };
+is(scalar(map { @$_ } values %readme), 8, 'this test runs every block');
+
 my $servers = 0;
 
 sub fresh
 {
-	my ($conf) = @_;
-	return new_primary('primary' . $servers++, extension => 0, conf => $conf);
+	return new_primary('primary' . $servers++, extension => 0, conf => 'wal_level = logical');
 }
 
 # A reload reaches new connections once the postmaster has done it.
@@ -39,108 +37,90 @@ sub set_up
 	return;
 }
 
-sub repeats_after_crash
+# Run the example, with a crash where it says, and return the values drawn.
+sub run_example
 {
-	my ($node, @statements) = @_;
+	my ($node) = @_;
+	my ($before, $after) = split /^-- Now crash.*\n/m, $example;
+	my $drawn = sql($node, "DROP SEQUENCE IF EXISTS s; $before");
 
-	sql($node, join q{;}, 'DROP SEQUENCE IF EXISTS s; CREATE SEQUENCE s', @statements);
-	pause_wal_writer($node);
-	my $drawn =
-	  sql($node, q{BEGIN; DO $$ BEGIN PERFORM nextval('s'); END $$; ROLLBACK; SELECT nextval('s')});
 	crash($node);
 	$node->start;
-	return sql($node, "SELECT nextval('s') <= $drawn");
+	return join q{ }, split(/\n/, $drawn), sql($node, $after);
+}
+
+# The view follows a reload, or a restart, when the worker does.
+sub safety_becomes
+{
+	my ($node, $rows, $name) = @_;
+
+	wait_until($name, sub { ($node->psql('postgres', $safety))[1] eq $rows });
+	pass($name);
+	return;
 }
 
 # Safe ids
 
-my ($ids, $asynchronous) = @{ $readme{'Safe ids'} };
-my ($label) = slurp_file("$ENV{TESTDIR}/README.md") =~ /`(SECURITY LABEL .*?)`/;
+my ($stock, $safe) = $example =~ /(\d+) again on stock PostgreSQL, and (\d+) with/;
 my $node = fresh();
-is(repeats_after_crash($node), 't', 'control: before the set-up an id repeats');
-is(repeats_after_crash($node, $label), 'f', 'with the label it does not');
-set_up($node, $ids);
-is(repeats_after_crash($node), 'f', 'nor with the setting');
+is(run_example($node), "1 2 $stock", 'control: before the set-up an id comes back');
+
+set_up($node, $ids =~ s/^.*standby1.*\n//mr);
+is(run_example($node), "1 2 $safe", 'after it, it does not');
+safety_becomes(
+	$node,
+	's|crash|{"synchronous_standby_names is empty"}',
+	'without a standby, ids survive a crash');
 
 my $standby = new_standby('standby1', $node, conf => q{shared_preload_libraries = ''});
-set_up($node, $asynchronous);
-sql($node, 'CREATE EXTENSION remote_wal; CREATE TABLE t (id serial); INSERT INTO t DEFAULT VALUES');
+set_up($node, $ids);
+wait_for_standby($node, $standby, 'sync');
+safety_becomes($node, 's|failover|{}', 'with one, they survive a failover');
+
+sql($node, "CREATE TABLE t (id serial); $publish INSERT INTO t DEFAULT VALUES");
+is(sql($node, 'SELECT count(DISTINCT sequence_name) FROM remote_wal.sequence_positions'),
+	2, 'the positions are in their table');
 catch_up($node, $standby);
-is(sql($standby, 'TABLE t'), 1, 'the WAL is stock, even with the extension');
+is(sql($standby, 'TABLE t'), 1, 'the WAL is stock, so a standby without the library replays it');
+$_->stop for $standby, $node;
 
-my (undef, $loaded) = @{ $operations{'Roll out'} };
-my ($safety_alert, $alerts, $standby_alert) = @{ $operations{Alerts} };
-is(sql($standby, 'SHOW remote_wal.sequence_sync'),
-	'on', 'control: SHOW does not tell that the library is missing');
-is(sql($standby, "$loaded $standby_alert"), 'ids would not be safe here', "the manual's checks do");
-like(
-	sql($node, "$loaded $standby_alert"),
-	qr/remote_wal.sequence_sync\|on(?:\nremote_wal.*)*\z/,
-	'... and pass where it is loaded');
-
-sql($node, 'CREATE ROLE monitor IN ROLE pg_monitor');
-sql($node, 'CREATE SEQUENCE wheel CYCLE; CREATE UNLOGGED SEQUENCE scratch');
-is(sql($node, "SET ROLE monitor; $safety_alert $alerts"), q{},
-	'no alert fires on a healthy server');
-is(sql($node, q{SELECT count(*) FROM remote_wal.safety WHERE survives <> 'failover'}),
-	2, 'control: the filter leaves out the sequences that repeat on purpose');
-like(
-	($standby->psql('postgres', $safety_alert))[2],
-	qr/ERROR: .*shared_preload_libraries/,
-	'the alert for ids fails on a standby without the library');
-
-# The example of docs/safety.md
-sql($node, q{
-	DROP SEQUENCE s, wheel, scratch;
-	ALTER SEQUENCE t_id_seq RENAME TO orders_id_seq;
-	CREATE SEQUENCE invoices_id_seq;
-	SECURITY LABEL FOR remote_wal ON SEQUENCE invoices_id_seq IS 'sync=on, commit=on';
-	CREATE ROLE loader LOGIN;
-	ALTER ROLE loader SET synchronous_commit = off;
-	ALTER ROLE loader SET remote_wal.sequence_commit = inherit});
-like(
-	sql($node, "SET ROLE monitor; $safety_alert"),
-	qr/\Aids can repeat\|orders_id_seq\|crash\|.*loader.*\z/,
-	"it fires for a role's settings");
-my ($query, $rows) =
-  slurp_file("$ENV{TESTDIR}/docs/safety.md") =~ /^```sql\n(.*?)^```.*?^-+\+[-+]+\n(.*?)\n```/ms;
-is( sql($node, $query),
-	$rows =~ s/^ //mgr =~ s/ *\| */|/gr,
-	'the view gives the rows that are shown');
-
-$standby->stop;
-is(sql($node, 'INSERT INTO t VALUES (0) RETURNING id'), 0, 'rows commit while the standby is down');
-my $session = session($node);
-ok(start_waiting($node, $session, 'INSERT INTO t DEFAULT VALUES'), 'and draws wait');
-wait_until(
-	'an alert fires',
-	sub { sql($node, "SET ROLE monitor; $alerts") eq 'a draw waits for a standby|' . $session->pid }
-);
-cancel_wait($node, $session);
-$session->quit;
-$node->stop;
-
-# Statements in a change stream
-
-$node = fresh('wal_level = logical');
-set_up($node, $readme{'Statements in a change stream'}[0]);
-sql($node, q{
-	CREATE TABLE t (id int);
-	SELECT pg_create_logical_replication_slot('s', 'test_decoding');
-	BEGIN; INSERT INTO t VALUES (1); DELETE FROM t; COMMIT});
-like(
-	join(q{,}, map { "@$_{qw(statement query_id)}" } attributed(decoded($node, 's'))),
-	qr/^1 -?\d+,2 -?\d+$/,
-	'each change has its statement and query id');
-is(sql($node, 'SELECT command_bytes, sidecar_bytes FROM remote_wal.stats'),
-	'80|0', 'at the stated cost');
-$node->stop;
-
-# Pages rebuilt from WAL
+# Who, and which statement
 
 $node = fresh();
-set_up($node, $readme{'Pages rebuilt from WAL'}[0]);
+set_up($node, $who);
+sql($node, q{
+	CREATE TABLE t (id int);
+	CREATE ROLE alice SUPERUSER LOGIN;
+	SELECT pg_create_logical_replication_slot('s', 'test_decoding')});
+$node->safe_psql(
+	'postgres',
+	q{SET application_name = 'psql'; BEGIN; INSERT INTO t VALUES (1); DELETE FROM t; COMMIT},
+	extra_params => [ '-U', 'alice' ]);
+
+my @stream = decoded($node, 's');
+like(
+	join(q{,}, map { "@$_{qw(statement query_id)}" } attributed(@stream)),
+	qr/^1 -?\d+,2 -?\d+$/,
+	'each change has its statement and query id');
+is(scalar(grep { /"login":"alice"/ } @stream), 1, 'and the transaction has its user');
+like(sql($node, $deletes), qr/\A[^|]+\|alice\|public\.t\|1\|-?\d+\z/, 'SQL finds who deleted');
+
+my ($for_statement, $for_transaction) = $text =~ /Cost: (\d+) bytes of WAL .*? about (\d+) for/;
+my ($bytes, $sidecar_bytes) = split /\|/,
+  sql($node, 'SELECT command_bytes, sidecar_bytes FROM remote_wal.stats');
+cmp_ok(abs($bytes + $sidecar_bytes - 2 * $for_statement - $for_transaction),
+	'<=', 8, 'at the stated cost');
+$node->stop;
+
+# Pages rebuilt from WAL, combined with the other set-ups in the order given
+
+$node = fresh();
 $standby = new_standby('replayer', $node);
+set_up($node, $_) for $ids =~ s/standby1/replayer/r, $who, $pages;
+is( sql($node, q{SELECT level, log_commands, log_users, current_setting('remote_wal.sequence_sync')
+		FROM remote_wal.status}),
+	'minimal|t|t|on',
+	'the set-ups combine');
 sql($node, q{
 	CREATE TABLE t (id int);
 	BEGIN;
@@ -153,19 +133,10 @@ is(sql($standby, 'SELECT cmin FROM t ORDER BY id'),
 	"0\n0\n2", 'replay has the command id that a cursor needs');
 $_->stop for $standby, $node;
 
-# The example, and the dry run
-
 $node = fresh();
-my ($printed) = slurp_file("$ENV{TESTDIR}/README.md") =~ /^-+\+[-+]+\n(.*?)^```/ms;
-is( sql($node, $readme{'Reading sidecars'}[0]) =~ s/\|\d+$//mgr,
+my ($printed) = $text =~ /^-+\+[-+]+\n(.*?)^```/ms;
+is( sql($node, $sidecars) =~ s/\|\d+$//mgr,
 	$printed =~ s/ //gr =~ s/\|\d+$//mgr =~ s/\n\z//r,
 	'the example gives the rows that are shown');
-
-set_up($node, 'ALTER SYSTEM SET remote_wal.dry_run = on; SELECT pg_reload_conf()');
-like(
-	sql($node, $operations{'Roll out'}[0] =~ s/\\gset\n/$&INSERT INTO accounts DEFAULT VALUES;/r),
-	qr/^48 bytes\|[\d.]+$/,
-	"the dry run's query gives the cost");
-is(sql($node, $alerts), 'a dry run is still on', '... and its alert fires');
 
 done_testing();
