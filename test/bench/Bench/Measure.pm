@@ -13,7 +13,7 @@ use List::Util qw(max pairs shuffle);
 use Time::HiRes qw(sleep time);
 
 our @EXPORT_OK =
-  qw(progress interleave median ratio percent_more seconds instructions pgbench_instructions peak_memory table);
+  qw(progress interleave median ratio percent_more seconds cpu_seconds instructions pgbench_instructions peak_memory table);
 
 sub progress
 {
@@ -77,6 +77,16 @@ sub seconds
 	my $start = time;
 	$code->();
 	return time - $start;
+}
+
+# The CPU time, in user and kernel mode, that a new backend spends on this SQL
+sub cpu_seconds
+{
+	my ($server, $sql) = @_;
+	my $clock = q{SELECT split_part(pg_read_file('/proc/self/schedstat'), ' ', 1)};
+	my @lines = split /\n/, $server->sql("$clock; $sql; $clock");
+
+	return ($lines[-1] - $lines[0]) / 1e9;
 }
 
 # What a stopped server executes for this SQL, and for any recovery before it,

@@ -1,9 +1,9 @@
-# The readers against pg_walinspect and each other, on 500 MB of pgbench's WAL.
+# The readers against pg_walinspect and each other, on 100 MB of pgbench's WAL.
 
 use strict;
 use warnings FATAL => 'all';
 
-use Bench::Measure qw(progress interleave median ratio seconds peak_memory table);
+use Bench::Measure qw(progress interleave median ratio cpu_seconds peak_memory table);
 use Bench::Server;
 use List::Util qw(uniq);
 
@@ -22,9 +22,9 @@ sub now
 }
 
 my ($start, $megabytes) = (now(), 0);
-while ($megabytes < 500)
+while ($megabytes < 100)
 {
-	$server->pgbench('-n', '--protocol=prepared', '--client=2', '--jobs=2', '--time=10');
+	$server->pgbench('-n', '--protocol=prepared', '--client=2', '--jobs=2', '--transactions=5000');
 	$megabytes = int $server->sql("SELECT (pg_current_wal_flush_lsn() - '$start') / 2^20");
 	progress("$megabytes MB written");
 }
@@ -33,9 +33,7 @@ my $range = "'$start', '" . now() . q{'};
 sub reading
 {
 	my ($function) = @_;
-	return sub {
-		seconds(sub { $server->sql("SELECT count(*) FROM $function($range)") });
-	};
+	return sub { cpu_seconds($server, "SELECT count(*) FROM $function($range)") };
 }
 
 my @pairs = (
@@ -43,10 +41,10 @@ my @pairs = (
 	[ 'remote_wal.sidecars', 'pg_get_wal_records_info' ],
 	[ 'remote_wal.commands', 'pg_get_wal_records_info' ],
 	[ 'remote_wal.relation_overhead', 'remote_wal.overhead' ]);
-my $times = interleave('reading', 7, map { $_ => reading($_) } uniq map { @$_ } @pairs);
+my $times = interleave('reading', 5, map { $_ => reading($_) } uniq map { @$_ } @pairs);
 table(
 	"Reading $megabytes MB",
-	[ 'Function', 'Seconds', 'Against', 'Seconds', 'Ratio' ],
+	[ 'Function', 'CPU seconds', 'Against', 'CPU seconds', 'Ratio' ],
 	map {
 		[ (map { ("`$_`", sprintf '%.2f', median($times->{$_})) } @$_), ratio(@{$times}{@$_}) ]
 	} @pairs);
@@ -79,15 +77,13 @@ my %queries = (
 	'In a select list, with `LIMIT 1`' => "SELECT remote_wal.sidecars($loaded) LIMIT 1");
 $times = interleave(
 	'partitions',
-	7,
+	5,
 	map {
 		my $query = $queries{$_};
-		$_ => sub {
-			seconds(sub { $server->sql($query) });
-		}
+		$_ => sub { cpu_seconds($server, $query) }
 	} sort keys %queries);
 table(
 	'`sidecars()` on a million rows in 5,000 partitions',
-	[ 'Call', 'Seconds', 'Ratio to the first' ],
+	[ 'Call', 'CPU seconds', 'Ratio to the first' ],
 	map { [ $_, sprintf('%.2f', median($times->{$_})), ratio(@{$times}{ $_, 'In `FROM`' }) ] }
 	  sort keys %queries);
