@@ -200,13 +200,13 @@ for my $file (@probed)
 }
 is(join(q{ }, uniq @results), $plain[20][1], 'a missing segment that is not needed is no error');
 
-unlink map { "$archive/${\ file_of($_)}.gz" } @plain[ 70 .. 115 ];
+unlink map { "$archive/${\ file_of($_)}.gz" } @plain[ 56 .. 115 ];
 requests();
-is(lsn_at($node, $plain[65][2]), $plain[64][1], 'nor is a long gap after the time');
+is(lsn_at($node, $plain[53][2]), $plain[52][1], 'nor is a long gap after the time');
 cmp_ok(scalar requests(), '<=', 3 * 7 + 4, '... which does not make the search read all before it');
 like(
 	lsn_at($node, $plain[90][2]),
-	qr/could not find or restore WAL file "${\ file_of($plain[70])}"/,
+	qr/could not find or restore WAL file "${\ file_of($plain[56])}"/,
 	'a time in the gap is an error that names a segment');
 
 unlink grep { m{/(00000001\w{16})} && $1 lt file_of($plain[116]) } glob "$archive/*";
