@@ -8,7 +8,7 @@
  *
  * An archive may have no listing, so we probe segments back from the present in growing
  * steps, and then bisect.  That only finds a place to start.  The result comes from
- * reading on from there without a gap, so a missing segment cannot make it wrong.
+ * reading on from there, without a gap, to an ending that is too late or to the WAL's end.
  *
  * A backend reads the clock before it inserts its record, so the times are slightly out
  * of order.  After an ending that is too late we therefore read to the end of the next segment.

@@ -37,9 +37,11 @@
  * is sent to our whole group, and the supervisor outlasts both.  It ignores them only once
  * the command has started, since the command would inherit that.  On a system without the
  * setsid program the command stays in our group, and we can kill only its first process.
+ * The search for setsid starts no process, since a kill could leave that one an orphan.
  */
 #define SCRIPT_HEAD                                                                                \
-	"trap : INT TERM; trap 'kill -KILL $! -$!' QUIT; $(command -v setsid) /bin/sh -c '"
+	"trap : INT TERM; trap 'kill -KILL $! -$!' QUIT; "                                             \
+	"command -v setsid >/dev/null && set -- setsid; $1 /bin/sh -c '"
 #define SCRIPT_TAIL "' </dev/null >/dev/null & trap '' INT TERM; echo $$ $!; wait $!"
 
 /* How long we wait for killed processes to go.  One that is stuck in the kernel may never. */

@@ -72,8 +72,9 @@ is( answer(
 		$node, "SET ROLE reader;
 		SELECT (SELECT count(*) FROM remote_wal.commands('$start')),
 			(SELECT sidecar_tuples FROM remote_wal.relation_overhead('$start') WHERE relation = 't'::regclass),
+			(SELECT sum(inserted) FROM remote_wal.changes('$start') WHERE relation = 't'::regclass),
 			(SELECT max(records) - min(records) FROM remote_wal.overhead('$start'))"),
-	'7|7|14',
+	'7|7|7|14',
 	'... to the other readers too');
 
 requests();
@@ -204,7 +205,8 @@ EOF
 
 	system_or_bail('sh', '-c', "$pgbackrest stanza-create");
 	set_config($node, 'archive_command', "$pgbackrest archive-push %p");
-	set_config($node, 'remote_wal.restore_command', "$pgbackrest archive-get %f \"%p\"");
+	set_config($node, 'remote_wal.restore_command',
+		"$pgbackrest --no-archive-async archive-get %f \"%p\"");
 	$node->restart;
 	like(rows(), qr/restore WAL file "$files[0]"\n.*status 1\./, 'pgBackRest says what it lacks');
 

@@ -13,6 +13,7 @@ plan skip_all => 'there is no setsid, or no /proc' if !can_run('setsid') || !-d 
 
 my ($node, $archive) = archiving_primary('primary', q{});
 my $folder = PostgreSQL::Test::Utils::tempdir();
+my $pg_ctl = can_run('pg_ctl');
 my $start = insert_lsn($node);
 my $read = "SELECT count(*) > 0 FROM remote_wal.overhead('$start')";
 evict($node);
@@ -114,6 +115,25 @@ isnt(leftovers(), q{}, 'control: an immediate shutdown leaves the file');
 $node->start;
 wait_until('the command is gone', sub { !running(@command) });
 is(leftovers(), q{}, '... but it ends the command, and the restart removes the file');
+
+# A server that cannot find setsid
+$node->stop('immediate');
+{
+	local $ENV{PATH} = $folder;
+	symlink $pg_ctl, "$folder/pg_ctl" or die "could not link: $!";
+	$node->start;
+}
+write_file("$folder/script", "PATH='$ENV{PATH}'; echo \$\$ >$folder/pids; exec sleep 600");
+$reader = session($node);
+$reader->start($read);
+await_command();
+is(getpgrp $command[0], $reader->pid, "without setsid, the command is in the backend's group");
+sql($node, "SELECT pg_cancel_backend(${\ $reader->pid})");
+like(($reader->finish)[1], qr/canceling statement/, '... where a cancel ends the wait');
+is_clean();
+$reader->quit;
+$node->stop('immediate');
+$node->start;
 
 # In a container the postmaster is often process 1, which inherits every orphan.
 SKIP:
