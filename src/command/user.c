@@ -31,10 +31,9 @@
 
 static char *context;
 
-/* The strings as they were last looked up, and what they were made from */
+/* The strings as they were last looked up, and the role that they were made for */
 static UserRecord user;
 static Oid role;
-static NameData application;
 static bool names_are_stale = true;
 static bool context_is_stale = true;
 
@@ -53,14 +52,20 @@ assign_context(const char *newval, void *extra)
 	context_is_stale = true;
 }
 
-/* Could the strings differ from the last that were looked up?  This is cheap enough for each row. */
+/*
+ * Could the strings differ from the last that were looked up?  This is cheap enough for each row.
+ *
+ * The server keeps application_name in ASCII, so our copy needs no conversion to be compared.
+ * From 16 on it does so with escapes, which can make the name longer than NAMEDATALEN.
+ */
 bool
 user_may_have_changed(void)
 {
 	return names_are_stale || context_is_stale || role != GetOuterUserId() ||
-		   strncmp(NameStr(application), application_name, NAMEDATALEN - 1) != 0;
+		   strncmp(user.fields[USER_APPLICATION], application_name, PAYLOAD_STRING_MAX) != 0;
 }
 
+/* Store one of the strings.  If it differs from the last, a new record is due. */
 static void
 set_field(UserField field, const char *string)
 {
@@ -102,7 +107,6 @@ look_up_user(void)
 		role = GetOuterUserId();
 	}
 	set_field(USER_APPLICATION, application_name);
-	strlcpy(NameStr(application), application_name, NAMEDATALEN);
 	set_field(USER_CONTEXT, context);
 	context_is_stale = false;
 }
