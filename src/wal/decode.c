@@ -55,7 +55,11 @@ check_record(const XLogRecordBuffer *buf, const char *error)
 
 /*
  * Take note of the record's transaction, as the server does for a transactional message, and
- * return whether the slot would deliver the changes that follow.
+ * return whether the slot gets a message.  It gets none unless it would deliver the changes that
+ * follow.
+ *
+ * A slot that gets no messages takes note too.  It could otherwise move its restart_lsn to
+ * between this record and the changes, and miss the record once it is listed.
  */
 static bool
 admit_record(LogicalDecodingContext *ctx, const XLogRecordBuffer *buf, Oid database)
@@ -63,7 +67,8 @@ admit_record(LogicalDecodingContext *ctx, const XLogRecordBuffer *buf, Oid datab
 	TransactionId xid = XLogRecGetXid(buf->record);
 
 	ReorderBufferProcessXid(ctx->reorder, xid, buf->origptr);
-	if (SnapBuildCurrentState(ctx->snapshot_builder) < SNAPBUILD_FULL_SNAPSHOT ||
+	if (!slot_gets_messages(ctx->slot) ||
+		SnapBuildCurrentState(ctx->snapshot_builder) < SNAPBUILD_FULL_SNAPSHOT ||
 		ctx->fast_forward || database != ctx->slot->data.database ||
 		(ctx->callbacks.filter_by_origin_cb &&
 		 filter_by_origin_cb_wrapper(ctx, XLogRecGetOrigin(buf->record))))
@@ -138,8 +143,8 @@ decode_record(LogicalDecodingContext *ctx, XLogRecordBuffer *buf)
 {
 	RecordKind kind = record_kind(buf->record);
 
-	if (kind == RECORD_COMMAND && slot_gets_messages(ctx->slot))
+	if (kind == RECORD_COMMAND)
 		decode_command(ctx, buf);
-	else if (kind == RECORD_USER && slot_gets_messages(ctx->slot))
+	else if (kind == RECORD_USER)
 		decode_user(ctx, buf);
 }
