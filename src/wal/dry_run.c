@@ -3,7 +3,7 @@
  * dry_run.c
  *	  Counting the WAL that a dry run does not write.
  *
- * Under remote_wal.dry_run, sidecars and command records are built as usual and
+ * Under remote_wal.dry_run, our records are built as usual and
  * then counted instead of inserted.  This file takes no lock and allocates nothing,
  * so it may be called with pages locked or while a subtransaction aborts.
  *
@@ -17,6 +17,9 @@
 #include "common/stats.h"
 #include "wal/dry_run.h"
 
+/* The last subtransaction for which we have counted the top-level XID */
+static TransactionId top_xid_counted_for;
+
 /*
  * Count one record.  "length" is the size of its block headers and data.  We add what
  * XLogInsert() would: the record header, the top-level XID if this is a
@@ -25,7 +28,11 @@
 void
 dry_run_count_record(int length)
 {
-	int top_xid = IsSubxactTopXidLogPending() ? 1 + sizeof(TransactionId) : 0;
-
-	stats_add(STATS_DRY_RUN_BYTES, MAXALIGN(SizeOfXLogRecord + top_xid + length));
+	/* The server has seen none of our records, so it takes each of them for the first. */
+	if (IsSubxactTopXidLogPending() && top_xid_counted_for != GetCurrentTransactionIdIfAny())
+	{
+		top_xid_counted_for = GetCurrentTransactionIdIfAny();
+		length += 1 + sizeof(TransactionId);
+	}
+	stats_add(STATS_DRY_RUN_BYTES, MAXALIGN(SizeOfXLogRecord + length));
 }
