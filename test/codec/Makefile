@@ -7,7 +7,7 @@ FUZZ_SECONDS ?= 600
 includes = -I../../src -isystem $(shell $(PG_CONFIG) --includedir-server) \
 	-isystem $(shell $(PG_CONFIG) --includedir) -I$(shell $(PG_CONFIG) --bindir)/../compat
 flags = -D_GNU_SOURCE -O2 -g -Wall $(COPT) $(includes)
-codec = ../../src/wal/sidecar_record.c ../../src/wal/command_record.c check.c
+codec = $(patsubst %,../../src/wal/%_record.c,sidecar command user file) check.c
 
 roundtrip: roundtrip.c $(codec)
 	gcc $(flags) -o $@ $^

@@ -77,3 +77,39 @@ check_command_round_trip(const CommandRecord *command)
 		abort();
 	return opcode;
 }
+
+/* The same for a user record */
+uint8
+check_user_round_trip(const UserRecord *user, TransactionId record_xid)
+{
+	uint8 payload[USER_MAX_PAYLOAD];
+	int length = user_encode(user, payload);
+	UserRecord decoded;
+
+	if (user_decode(&decoded, record_xid, payload, length) || decoded.subxact != user->subxact ||
+		decoded.database != user->database)
+		abort();
+	for (int i = 0; i < USER_FIELDS; i++)
+	{
+		if (strcmp(decoded.fields[i], user->fields[i]) != 0)
+			abort();
+	}
+	return XLOG_USER;
+}
+
+/* The same for a file record */
+uint8
+check_file_round_trip(const FileRecord *file)
+{
+	uint8 payload[FILE_MAX_PAYLOAD];
+	int length = file_encode(file, payload);
+	FileRecord decoded;
+
+	if (file_decode(&decoded, payload, length) || decoded.event != file->event ||
+		decoded.is_internal != file->is_internal || decoded.tablespace != file->tablespace ||
+		decoded.database != file->database || decoded.file != file->file ||
+		decoded.relid != file->relid || strcmp(decoded.schema, file->schema) != 0 ||
+		strcmp(decoded.table, file->table) != 0)
+		abort();
+	return XLOG_FILE;
+}

@@ -1,9 +1,10 @@
 /*-------------------------------------------------------------------------
  *
  * fuzz.c
- *	  libFuzzer target: any bytes are refused, or are a command, or runs that fit a heap page.
+ *	  libFuzzer target: any bytes are refused, or are a record that survives a round trip.
  *
- * An input is an opcode, the XID of the record's header, and a payload.
+ * An input is an opcode, the XID of the record's header, and a payload.  A sidecar's runs must
+ * also fit a heap page.
  *
  *-------------------------------------------------------------------------
  */
@@ -35,6 +36,22 @@ LLVMFuzzerTestOneInput(const uint8 *data, size_t size)
 
 		if (command_decode(&command, opcode, xid, data + HEADER_SIZE, size - HEADER_SIZE) == NULL)
 			check_command_round_trip(&command);
+		return 0;
+	}
+	if (opcode == XLOG_USER)
+	{
+		UserRecord user;
+
+		if (user_decode(&user, xid, data + HEADER_SIZE, size - HEADER_SIZE) == NULL)
+			check_user_round_trip(&user, xid);
+		return 0;
+	}
+	if (opcode == XLOG_FILE)
+	{
+		FileRecord file;
+
+		if (file_decode(&file, data + HEADER_SIZE, size - HEADER_SIZE) == NULL)
+			check_file_round_trip(&file);
 		return 0;
 	}
 

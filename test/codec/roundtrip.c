@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * roundtrip.c
- *	  Random runs and commands must decode to themselves.
+ *	  Random records of every kind must decode to themselves.
  *
  * usage: roundtrip SEED RECORDS
  *
@@ -97,6 +97,67 @@ try_one_command(void)
 	return check_command_round_trip(&command);
 }
 
+/* Fill a buffer with a string of any bytes.  It is often as short or as long as it may be. */
+static void
+random_string(char *string, uint32 shortest)
+{
+	uint32 length = random_number();
+
+	length = Min(Max(length, shortest), PAYLOAD_STRING_MAX);
+	for (uint32 i = 0; i < length; i++)
+		string[i] = (char) (1 + random_below(PG_UINT8_MAX));
+	string[length] = '\0';
+}
+
+static uint8
+try_one_user(void)
+{
+	TransactionId top_xid = (uint32) mrand48() | FirstNormalTransactionId;
+	UserRecord user = {
+		.subxact = random_number() & ~FirstNormalTransactionId,
+		.database = random_number(),
+	};
+
+	for (int i = 0; i < USER_FIELDS; i++)
+		random_string(user.fields[i], i == USER_LOGIN || i == USER_ROLE);
+	if (random_below(2))
+		memcpy(user.fields[USER_ROLE], user.fields[USER_LOGIN], PAYLOAD_STRING_SIZE);
+	return check_user_round_trip(&user, top_xid + user.subxact);
+}
+
+static uint8
+try_one_file(void)
+{
+	FileRecord file = {
+		.event = random_below(FILE_EVENTS),
+		.is_internal = random_below(2),
+		.tablespace = random_number(),
+		.database = random_number(),
+		.file = random_number(),
+		.relid = random_number(),
+	};
+
+	random_string(file.schema, 0);
+	random_string(file.table, 0);
+	return check_file_round_trip(&file);
+}
+
+static uint8
+try_any_kind(void)
+{
+	switch (random_below(8))
+	{
+		case 0:
+			return try_one_command();
+		case 1:
+			return try_one_user();
+		case 2:
+			return try_one_file();
+		default:
+			return try_one_record();
+	}
+}
+
 int
 main(int argc, char **argv)
 {
@@ -107,7 +168,7 @@ main(int argc, char **argv)
 
 	srand48(strtol(argv[1], NULL, 10));
 	for (long left = strtol(argv[2], NULL, 10); left > 0; left--)
-		counts[(random_below(4) ? try_one_record() : try_one_command()) >> 4]++;
+		counts[try_any_kind() >> 4]++;
 
 	for (int i = 0; i < (int) lengthof(counts); i++)
 	{

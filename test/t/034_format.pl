@@ -11,7 +11,7 @@ use Test::More;
 my $seed = $ENV{SEED} // 1;
 my ($opcodes) = run_command([ "$ENV{TESTDIR}/test/codec/roundtrip", $seed, 300_000 ]);
 is( join(q{ }, $opcodes =~ /^(\w+) /mg),
-	'00 10 20 30 40 50 60 80 90',
+	'00 10 20 30 40 50 60 80 90 a0 b0',
 	"random records of every form decode to themselves (seed $seed)");
 
 my $stored = decode_json(slurp_file("$ENV{TESTDIR}/test/data/records.json"));
@@ -92,6 +92,37 @@ is( description($start),
 	  . ((300 << 32) + $xid - 2)
 	  . '; db 305419896 cid 4294967294 statement 200 depth 4 query_id -2',
 	'a command record is described');
+
+my $json = JSON::PP->new->ascii->allow_nonref;
+for my $record (@{ $stored->{users} })
+{
+	my $user = $record->{user};
+	my $fields = join q{,},
+	  map { qq{"$_":} . $json->encode($user->{$_}) } qw(login role application context);
+
+	($start) = forge($record);
+	is( description($start),
+		"USER: db $user->{database} {$fields}",
+		"stored bytes $record->{main_data} are read");
+}
+
+for my $record (@{ $stored->{files} })
+{
+	my $file = $record->{file};
+	my $name = join q{.}, map { $json->encode($_) } @$file{qw(schema table)};
+
+	($start) = forge($record);
+	is( description($start),
+		sprintf(
+			'FILE: rel %u/%u/%u %s; relid %u %s',
+			@$file{qw(tablespace database file event relid)},
+			$file->{internal} ? 'internal' : $name),
+		"stored bytes $record->{main_data} are read");
+}
+
+($start) = forge({ opcode => '0xa0', main_data => '050003ff61c3000000' });
+like(description($start), qr/"login":"\?a\?"/,
+	'bytes that are not UTF-8 are read as question marks');
 catch_up($primary, $standby);
 
 # The standby gets to the first of these only.
@@ -107,9 +138,9 @@ for my $record (@{ $stored->{malformed} },
 	{ opcode => '0x70', block_data => [ ('00010a0000') x 33 ], why => '1 to 32 heap blocks' })
 {
 	($start) = forge($record);
-	my (undef, undef, $error) = $primary->psql('postgres',
-		"SELECT FROM remote_wal.sidecars('$start') FULL JOIN remote_wal.commands('$start') ON true"
-	);
+	my (undef, undef, $error) =
+	  $primary->psql('postgres', join q{},
+		map { "SELECT FROM remote_wal.$_('$start');" } qw(sidecars commands changes));
 
 	like(
 		$error . description($start),

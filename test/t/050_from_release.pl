@@ -4,7 +4,7 @@ use strict;
 use warnings FATAL => 'all';
 
 use PostgreSQL::Test::Utils;
-use RemoteWal qw(new_primary new_standby sql catch_up insert_lsn crash wait_until);
+use RemoteWal qw(new_primary new_standby sql set_config catch_up insert_lsn crash wait_until);
 use RemoteWal::Operations qw(write_rows command_ids $RESTORED);
 use Test::More;
 
@@ -29,8 +29,10 @@ my @releases = (
 		conf => 'remote_wal.log_commands = on',
 		relations => [ @first_relations, 'commands()', 'relation_overhead()', 'get_mode()' ],
 		readers => [qw(sidecars overhead commands relation_overhead)],
+		has_commands => 1,
 		has_labels => 1,
 		has_many_page_sidecars => 1,
+		stops_with => qr/cannot replay sidecar record/,
 	});
 
 plan skip_all => 'the releases need the git history, and PostgreSQL 18 or older'
@@ -131,6 +133,24 @@ sub write_workload
 	return;
 }
 
+# The command records of changes that are nested, rolled back, or made by emptying a table
+sub commands_written
+{
+	my $start = insert_lsn($primary);
+
+	sql($primary, q{
+		SET compute_query_id = on;
+		BEGIN;
+		CREATE TABLE emptied (id int);
+		DO 'BEGIN INSERT INTO ids VALUES (1); END';
+		SAVEPOINT s; DELETE FROM ids; ROLLBACK TO s;
+		TRUNCATE emptied;
+		DROP TABLE emptied;
+		COMMIT});
+	return sql($primary,
+		"SELECT command_id, statement, depth, query_id FROM remote_wal.commands('$start')");
+}
+
 sub definitions
 {
 	my ($database, $install) = @_;
@@ -151,10 +171,12 @@ sub definitions
 
 sub standby_follows_until_update
 {
+	set_config($primary, 'remote_wal.log_users', 'on');
 	sql($primary,
 		'BEGIN; ALTER EXTENSION remote_wal UPDATE; UPDATE wide_crashed SET id = 1 WHERE id % 99 = 0; ROLLBACK'
 	);
 	write_workload('followed');
+	sql($primary, 'TRUNCATE wide_followed; VACUUM FULL wide_followed; DROP TABLE wide_followed');
 	catch_up($primary, $standby);
 	is(command_ids($standby, 'followed'),
 		$RESTORED, 'a standby with the release follows, past an update that was rolled back');
@@ -162,19 +184,11 @@ sub standby_follows_until_update
 	sql($primary, 'ALTER EXTENSION remote_wal UPDATE');
 	old_sql_works('after the update');
 	write_workload('updated');
-	if ($release->{stops_with})
-	{
-		wait_until('the standby stops', sub { !-e $standby->data_dir . '/postmaster.pid' });
-		like(
-			slurp_file($standby->logfile),
-			$release->{stops_with},
-			'control: it does not follow past the update');
-	}
-	else
-	{
-		catch_up($primary, $standby);
-		is(command_ids($standby, 'updated'), $RESTORED, 'it knows every opcode, and follows on');
-	}
+	wait_until('the standby stops', sub { !-e $standby->data_dir . '/postmaster.pid' });
+	like(
+		slurp_file($standby->logfile),
+		$release->{stops_with},
+		'control: it does not follow past the update');
 
 	with_release(sub { $standby->stop('immediate', fail_ok => 1) });
 	$standby->start;
@@ -187,6 +201,7 @@ sub upgrade
 {
 	set_up();
 	old_sql_works('on the release');
+	my $commands = $release->{has_commands} && commands_written();
 	my $start = insert_lsn($primary);
 	write_workload('crashed');
 	my $drawn = sql($primary, q{SELECT max(nextval('s')) FROM generate_series(1, 100)});
@@ -213,6 +228,13 @@ sub upgrade
 	standby_follows_until_update();
 	is(sql($primary, $read), $as_released, 'the old WAL reads as before');
 	$standby->stop;
+
+	if ($release->{has_commands})
+	{
+		isnt(commands_written(), $commands, 'control: log_users adds command records');
+		set_config($primary, 'remote_wal.log_users', 'off');
+		is(commands_written(), $commands, 'without it they are those of the release');
+	}
 
 	my $old = "CREATE EXTENSION remote_wal VERSION '$release->{version}';";
 	my $fresh = definitions(fresh => 'CREATE EXTENSION remote_wal');

@@ -1,12 +1,13 @@
-# A slot's output is the same with remote_wal.log_commands on and off, but for our
-# messages and what docs/commands.md lists.  SEED picks the random choices.
+# A slot's output is the same with remote_wal.log_commands and log_users on and off, but for our
+# messages and what docs/commands.md lists.  Each row comes under the context that it was written
+# in.  SEED picks the random choices.
 
 use strict;
 use warnings FATAL => 'all';
 
 use List::Util qw(first max);
 use RemoteWal qw(new_primary session sql set_config);
-use RemoteWal::Stream qw(parse_pgoutput);
+use RemoteWal::Stream qw(parse_pgoutput streamed_contexts);
 use Test::More;
 
 my $steps = $ENV{REMOTE_WAL_TORTURE} ? 3000 : 500;
@@ -42,7 +43,7 @@ sub statement
 		"$fill; UPDATE t SET v = v + 1 WHERE id BETWEEN $from AND $to",
 		"$fill; DELETE FROM t WHERE id BETWEEN $from AND $to",
 		"SELECT FROM t WHERE id = $from FOR UPDATE",
-		"COPY log FROM STDIN;\n" . join("\n", $from .. $to) . "\n\\.",
+		"COPY log (id) FROM STDIN;\n" . join("\n", $from .. $to) . "\n\\.",
 		"SELECT pg_logical_emit_message(true, 'theirs', '$from'); INSERT INTO log VALUES (0)",
 		"ALTER TABLE log ALTER id SET STATISTICS $from",
 		'TRUNCATE ' . pick('t', 'log', 't, log'));
@@ -59,6 +60,7 @@ sub transaction
 	for (0 .. rand 8)
 	{
 		push @steps, 'SAVEPOINT s' . $savepoints++ if rand() < 0.3;
+		push @steps, 'SET LOCAL remote_wal.context = ' . pick(qw(a b c)) if rand() < 0.3;
 		push @steps, statement();
 		push @steps, pick('RELEASE', 'ROLLBACK TO') . ' s' . --$savepoints
 		  if $savepoints && rand() < 0.5;
@@ -91,7 +93,7 @@ sub run_workload
 			CREATE SCHEMA client$n; SET search_path = client$n; SET enable_seqscan = off; SET enable_bitmapscan = off;
 			CREATE TABLE t (id int PRIMARY KEY, v int DEFAULT 0, big text);
 			ALTER TABLE t ALTER big SET STORAGE EXTERNAL;
-			CREATE TABLE log (id int);
+			CREATE TABLE log (id int, context text DEFAULT current_setting('remote_wal.context'));
 			CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql
 			AS 'BEGIN INSERT INTO log VALUES (NEW.id); RETURN NEW; END';
 			CREATE TRIGGER note BEFORE INSERT ON t FOR EACH ROW WHEN (NEW.id % 3 = 0) EXECUTE FUNCTION note()"
@@ -184,9 +186,10 @@ sub reassembled
 	return @lines;
 }
 
-for my $setting (qw(off on))
+for my $setting (qw(off on users))
 {
-	set_config($node, 'remote_wal.log_commands', $setting);
+	set_config($node, 'remote_wal.log_commands', 'on') if $setting eq 'on';
+	set_config($node, 'remote_wal.log_users', 'on') if $setting eq 'users';
 	sql($node, "CREATE DATABASE log_$setting");
 	sql($node, 'CREATE EXTENSION remote_wal; CREATE PUBLICATION p FOR ALL TABLES', "log_$setting");
 	run_workload("log_$setting");
@@ -195,7 +198,7 @@ for my $setting (qw(off on))
 my $pgoutput = q{'proto_version', '3', 'publication_names', 'p', 'two_phase', 'on'};
 my $everything = "$pgoutput, 'streaming', 'on', 'messages', 'on'";
 my $text = q{'include-xids', 'off'};
-my $ours = qr/\A(?:M remote_wal |message: transactional: 1 prefix: remote_wal,)/;
+my %prefixes = (log_on => qr/remote_wal/, log_users => qr/remote_wal(?:\.user)?/);
 
 for my $reader (
 	[ 'pgoutput', \&parsed, $pgoutput ],
@@ -207,13 +210,27 @@ for my $reader (
 	[ 'test_decoding', \&outcomes, "$text, 'stream-changes', 'on'" ])
 {
 	my ($plugin, $to_lines, $options) = @$reader;
-	my ($off, $on) = map { [ $to_lines->(peek($_, $plugin, $options)) ] } qw(log_off log_on);
-	my @rest = grep { $_ !~ $ours } @$on;
-	my $at = first { ($off->[$_] // q{}) ne ($rest[$_] // q{}) } 0 .. max($#$off, $#rest);
+	my $off = [ $to_lines->(peek('log_off', $plugin, $options)) ];
 
-	ok(@$off && !defined $at, "$plugin with $options: the output is the same")
-	  or diag "seed $seed, from line $at:\n", map { substr($_ // 'the end', 0, 100) . "\n" } 'off:',
-	  @$off[ $at .. $at + 2 ], 'on:', @rest[ $at .. $at + 2 ];
+	for my $database (sort keys %prefixes)
+	{
+		my $ours = qr/\A(?:M|message: transactional: 1 prefix:) (?:$prefixes{$database})[ ,]/;
+		my @rest = grep { $_ !~ $ours } $to_lines->(peek($database, $plugin, $options));
+		my $at = first { ($off->[$_] // q{}) ne ($rest[$_] // q{}) } 0 .. max($#$off, $#rest);
+
+		ok(@$off && !defined $at, "$database, $plugin with $options: the output is the same")
+		  or diag "seed $seed, from line $at:\n",
+		  map { substr($_ // 'the end', 0, 100) . "\n" } 'off:',
+		  @$off[ $at .. $at + 2 ], 'on:', @rest[ $at .. $at + 2 ];
+	}
+}
+
+for my $options ("$pgoutput, 'messages', 'on'", $everything)
+{
+	my @rows = streamed_contexts(parse_pgoutput(peek('log_users', 'pgoutput', $options)));
+	my %seen = map { ("$_->[0]=$_->[1]" => 1) } @rows;
+
+	is(join(q{ }, sort keys %seen), '= a=a b=b c=c', "with $options, each row has its own context");
 }
 
 my $types = join q{}, map { $_->[0] } parse_pgoutput(peek('log_on', 'pgoutput', $everything));

@@ -8,9 +8,10 @@ use warnings FATAL => 'all';
 use Carp qw(croak);
 use IO::Socket::UNIX;
 
+# Connect, with more parameters for the start-up message if any are given.
 sub new
 {
-	my ($class, $node) = @_;
+	my ($class, $node, @parameters) = @_;
 	my $socket = IO::Socket::UNIX->new(Peer => $node->host . '/.s.PGSQL.' . $node->port)
 	  or croak "could not connect: $!";
 	my $self = bless { socket => $socket }, $class;
@@ -19,6 +20,7 @@ sub new
 		q{}, pack 'N(Z*)*', 3 << 16,
 		user => scalar getpwuid $<,
 		database => 'postgres',
+		@parameters,
 		q{});
 	$self->results;
 	return $self;
@@ -31,21 +33,25 @@ sub put
 	return $self;
 }
 
-# Each message up to ReadyForQuery, as its type and its body
+# The next message, as its type and its body
+sub message
+{
+	my ($self) = @_;
+
+	read $self->{socket}, my $header, 5 or croak 'the connection was lost';
+	my ($type, $length) = unpack 'aN', $header;
+	read $self->{socket}, my $body, $length - 4;
+	return [ $type, $body ];
+}
+
+# Each message up to ReadyForQuery
 sub messages
 {
 	my ($self) = @_;
-	my @messages;
+	my @messages = ($self->message);
 
-	while (read $self->{socket}, my $header, 5)
-	{
-		my ($type, $length) = unpack 'aN', $header;
-		read $self->{socket}, my $body, $length - 4;
-
-		push @messages, [ $type, $body ];
-		return @messages if $type eq 'Z';
-	}
-	croak 'the connection was lost';
+	push @messages, $self->message while $messages[-1][0] ne 'Z';
+	return @messages;
 }
 
 # The first value of each row or function result among them

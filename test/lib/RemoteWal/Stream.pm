@@ -9,7 +9,7 @@ use Exporter qw(import);
 use JSON::PP;
 use RemoteWal qw(sql);
 
-our @EXPORT_OK = qw(decoded attributed parse_pgoutput);
+our @EXPORT_OK = qw(decoded attributed users_of parse_pgoutput streamed_contexts);
 
 # What a slot has, as lines; the options are the plugin's.
 sub decoded
@@ -40,6 +40,22 @@ sub attributed
 	return @changes;
 }
 
+# From test_decoding's lines: for each change, the fields of the user message before it
+sub users_of
+{
+	my @lines = @_;
+	my ($user, @users) = ({});
+
+	for (@lines)
+	{
+		$user = {} if /^BEGIN/;
+		$user = decode_json($1)
+		  if /^message: transactional: 1 prefix: remote_wal\.user, sz: \d+ content:(.*)/;
+		push @users, $user if /^table public\./;
+	}
+	return @users;
+}
+
 # pgoutput's messages, each as its type, a text that has no LSN, time, XID or OID, and
 # the XIDs that streaming adds to it
 sub parse_pgoutput
@@ -68,6 +84,28 @@ sub parse_pgoutput
 		push @parsed, [ $type, $text, @xids ];
 	}
 	return @parsed;
+}
+
+# From what parse_pgoutput() gives: each insert into a table named log, as the text of its last
+# column and the context of its transaction's last user message.  A streamed message has the
+# top-level XID, so like any consumer we keep those of a subtransaction that aborts.
+sub streamed_contexts
+{
+	my @parsed = @_;
+	my ($top, %contexts, @pairs) = (0);
+
+	for my $message (@parsed)
+	{
+		my ($type, $text, $xid) = @$message;
+
+		$top = $xid // 0 if $type =~ /[SE]/;
+		delete $contexts{0} if $type =~ /[Bb]/;
+		$contexts{$top} = decode_json($1)->{context}
+		  if $type eq 'M' && $text =~ /^remote_wal\.user (.*)/;
+		push @pairs, [ (unpack 'x3 (x N/a)*', pack 'H*', $1)[-1], $contexts{$top} // 'no message' ]
+		  if $type eq 'I' && $text =~ /\.log (.*)/;
+	}
+	return @pairs;
 }
 
 1;
