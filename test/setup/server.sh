@@ -35,7 +35,8 @@ copy_tree() {
 		git -C "$source_dir" archive "$2"
 	else
 		tar -C "$source_dir" --exclude='*.o' --exclude='*.so' -cf - \
-			Makefile META.json remote_wal.control README.md CHANGELOG.md debian docs expected sql src test
+			Makefile META.json remote_wal.control README.md CHANGELOG.md CONTRIBUTING.md LICENSE \
+			debian docs expected sql src test
 	fi | tar -C "$1" --no-same-owner --no-same-permissions -xf -
 }
 
