@@ -32,13 +32,6 @@
 #include "wal/file_record.h"
 #include "wal/settings.h"
 
-/* Does this transaction write file records?  DDL must not freeze the settings only to ask. */
-static bool
-files_are_logged(void)
-{
-	return wal_settings_peek().log_users && transaction_wal_settings()->log_users;
-}
-
 /* Can heap records name this relation's file? */
 static bool
 has_logged_rows(Relation rel)
@@ -47,7 +40,18 @@ has_logged_rows(Relation rel)
 		   !rel->rd_rel->relisshared;
 }
 
-/* Write a record which says that the file of "rel" belongs to "table". */
+/*
+ * Does this transaction write file records for this relation?  Freezing the settings can wait for
+ * a lock on pg_extension, so we ask that last.
+ */
+static bool
+file_is_logged(Relation rel)
+{
+	return wal_settings_peek().log_users && has_logged_rows(rel) &&
+		   transaction_wal_settings()->log_users;
+}
+
+/* Write a record which says that the file of "rel" belongs to "table", if one is due. */
 static void
 log_file(FileEvent event, Relation rel, Relation table)
 {
@@ -62,7 +66,7 @@ log_file(FileEvent event, Relation rel, Relation table)
 		.relid = RelationGetRelid(table),
 	};
 
-	if (!has_logged_rows(rel))
+	if (!file_is_logged(rel))
 		return;
 
 	if (!file.is_internal)
@@ -78,23 +82,27 @@ log_file(FileEvent event, Relation rel, Relation table)
 void
 files_before_truncate(Relation rel)
 {
-	if (files_are_logged())
-		log_file(FILE_TRUNCATED, rel, rel);
+	log_file(FILE_TRUNCATED, rel, rel);
 }
 
 /* A relation's file is about to be copied to another tablespace. */
 void
 files_before_move(Relation rel)
 {
-	if (files_are_logged())
-		log_file(FILE_REPLACED, rel, rel);
+	log_file(FILE_REPLACED, rel, rel);
 }
 
-/* Is this the transient table of a rewrite?  Its TOAST table is treated like any other. */
+/*
+ * Is this the transient table of a rewrite?  Its TOAST table is treated like any other.
+ *
+ * REFRESH MATERIALIZED VIEW CONCURRENTLY makes a temporary table that looks like one, but swaps no
+ * files.  To say that a copy ends there would hide all earlier changes to the view.
+ */
 static bool
 is_transient(Relation rel)
 {
-	return OidIsValid(rel->rd_rel->relrewrite) && rel->rd_rel->relkind != RELKIND_TOASTVALUE;
+	return OidIsValid(rel->rd_rel->relrewrite) && rel->rd_rel->relkind != RELKIND_TOASTVALUE &&
+		   rel->rd_rel->relpersistence != RELPERSISTENCE_TEMP;
 }
 
 /* A relation has been created.  It is in the relation cache, though not yet in the catalogs. */
@@ -109,14 +117,14 @@ files_after_create(Oid relid)
 	rel = RelationIdGetRelation(relid);
 	if (!RelationIsValid(rel))
 		return;
-	if (is_transient(rel) && has_logged_rows(rel) && files_are_logged())
+	if (is_transient(rel))
 	{
 		Relation table = relation_open(rel->rd_rel->relrewrite, NoLock);
 
 		log_file(FILE_COPY_BEGINS, rel, table);
 		relation_close(table, NoLock);
 	}
-	else if (OidIsValid(rel->rd_rel->relrewrite) && has_logged_rows(rel) && files_are_logged())
+	else if (OidIsValid(rel->rd_rel->relrewrite))
 	{
 		/* If the rewrite is rolled back, nothing else will say that this file was TOAST's. */
 		log_file(FILE_COPY_BEGINS, rel, rel);
@@ -134,7 +142,7 @@ files_before_drop(Oid relid)
 		return;
 
 	rel = relation_open(relid, NoLock);
-	if (is_transient(rel) && files_are_logged())
+	if (is_transient(rel))
 	{
 		Relation table = relation_open(rel->rd_rel->relrewrite, NoLock);
 
@@ -142,7 +150,7 @@ files_before_drop(Oid relid)
 		log_file(FILE_COPY_ENDS, table, table);
 		relation_close(table, NoLock);
 	}
-	else if (has_logged_rows(rel) && files_are_logged())
+	else if (file_is_logged(rel))
 	{
 		if (rel->rd_rel->relkind != RELKIND_TOASTVALUE)
 			command_before_change(rel, GetCurrentCommandId(false));
