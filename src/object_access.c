@@ -10,6 +10,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/dependency.h"
 #include "catalog/objectaccess.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_database.h"
@@ -27,7 +28,7 @@ static object_access_hook_type next_object_access;
 
 /* Pass on an event that is about a whole relation. */
 static void
-on_relation(ObjectAccessType access, Oid relid)
+on_relation(ObjectAccessType access, Oid relid, const void *arg)
 {
 	if (access == OAT_POST_CREATE)
 		files_after_create(relid);
@@ -35,9 +36,11 @@ on_relation(ObjectAccessType access, Oid relid)
 		renames_note_relation(relid);
 	else if (access == OAT_DROP)
 	{
+		const ObjectAccessDrop *drop = arg;
+
 		sync_before_drop(relid);
 		renames_note_relation(relid);
-		files_before_drop(relid);
+		files_before_drop(relid, (drop->dropflags & PERFORM_DELETION_INTERNAL) != 0);
 	}
 }
 
@@ -53,7 +56,7 @@ on_object_access(ObjectAccessType access, Oid classId, Oid objectId, int subId, 
 			position_cache_forget_database(objectId);
 	}
 	else if (classId == RelationRelationId && subId == 0)
-		on_relation(access, objectId);
+		on_relation(access, objectId, arg);
 	else if (classId == NamespaceRelationId && access == OAT_POST_ALTER)
 		renames_note_schema(objectId);
 

@@ -71,8 +71,11 @@ log_file(FileEvent event, Relation rel, Relation table)
 
 	if (!file.is_internal)
 	{
-		utf8_from_server(file.schema, sizeof(file.schema),
-						 get_namespace_name(RelationGetNamespace(table)));
+		Oid schema = RelationGetNamespace(table);
+		const char *name = get_namespace_name(schema);
+
+		/* In a cycle of dependencies, the server can drop a schema before its tables. */
+		utf8_from_server(file.schema, sizeof(file.schema), name ? name : psprintf("%u", schema));
 		utf8_from_server(file.table, sizeof(file.table), RelationGetRelationName(table));
 	}
 	command_insert_record(XLOG_FILE, payload, file_encode(&file, payload));
@@ -132,9 +135,14 @@ files_after_create(Oid relid)
 	RelationClose(rel);
 }
 
-/* A relation is about to be dropped.  If that ends a rewrite, it has the table's old file. */
+/*
+ * A relation is about to be dropped.  If that ends a rewrite, it has the table's old file.
+ *
+ * Only the server's own drop of a transient table ends a rewrite.  A function that runs during
+ * the rewrite can try one too, and a record for that would hide the table's earlier changes.
+ */
 void
-files_before_drop(Oid relid)
+files_before_drop(Oid relid, bool by_server)
 {
 	Relation rel;
 
@@ -146,8 +154,11 @@ files_before_drop(Oid relid)
 	{
 		Relation table = relation_open(rel->rd_rel->relrewrite, NoLock);
 
-		log_file(FILE_REPLACED, rel, table);
-		log_file(FILE_COPY_ENDS, table, table);
+		if (by_server)
+		{
+			log_file(FILE_REPLACED, rel, table);
+			log_file(FILE_COPY_ENDS, table, table);
+		}
 		relation_close(table, NoLock);
 	}
 	else if (file_is_logged(rel))

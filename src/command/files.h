@@ -13,6 +13,6 @@
 extern void files_before_truncate(Relation rel);
 extern void files_before_move(Relation rel);
 extern void files_after_create(Oid relid);
-extern void files_before_drop(Oid relid);
+extern void files_before_drop(Oid relid, bool by_server);
 
 #endif

@@ -52,12 +52,18 @@ typedef struct OldName
 /* The OldNames, in the transaction's memory */
 static List *old_names;
 
+/*
+ * Return a sequence's name.  In a cycle of dependencies, the server can drop a schema before its
+ * sequences.  The schema's name is then empty, and matches no row.
+ */
 static SequenceName
 name_of(const FormData_pg_class *sequence)
 {
 	SequenceName name = {.sequence = sequence->relname};
+	const char *schema = get_namespace_name(sequence->relnamespace);
 
-	namestrcpy(&name.schema, get_namespace_name(sequence->relnamespace));
+	if (schema != NULL)
+		namestrcpy(&name.schema, schema);
 	return name;
 }
 
