@@ -8,7 +8,7 @@ use PostgreSQL::Test::Utils;
 use RemoteWal qw(
   new_primary new_standby session sql wait_until catch_up pause_wal_writer pause_worker crash
 );
-use RemoteWal::Sequences qw(wait_for_standby waits promote);
+use RemoteWal::Sequences qw(unbacked wait_for_standby waits promote);
 use Test::More;
 
 my %pages =
@@ -24,14 +24,21 @@ sub section
 	return $text;
 }
 
-# The code blocks of a section.  The caller must use each one.
+# The first code blocks of a section, as many as the caller uses
 sub blocks
 {
-	my ($page, $heading) = @_;
+	my ($page, $heading, $count) = @_;
 	my @blocks = section($page, $heading) =~ /^```\w*\n(.*?)^```/msg;
 
+	splice @blocks, $count;
 	delete @unused{@blocks};
 	return @blocks;
+}
+
+sub block
+{
+	my ($page, $heading) = @_;
+	return (blocks($page, $heading, 1))[0];
 }
 
 # The rows of a section's table, each as a list of cells without their markup
@@ -80,7 +87,7 @@ sub has_sidecars
 	return sql($node, $written) > $before ? 1 : 0;
 }
 
-sql($node, (blocks('sidecars', 'New databases'))[0]);
+sql($node, block('sidecars', 'New databases'));
 sql($node, 'CREATE DATABASE shop; CREATE DATABASE bare TEMPLATE template0');
 is(has_sidecars('shop'), 1, "a new database has sidecars once its template has the extension");
 is(has_sidecars('bare'), 0, 'control: one from template0 has none');
@@ -91,15 +98,17 @@ sql($node, 'DROP DATABASE bare');
 my $two_sessions = q{BEGIN; SELECT nextval('S'); ROLLBACK; SELECT nextval('S')};
 sql($node, 'CREATE SEQUENCE stock');
 shop('CREATE SEQUENCE synced; CREATE SEQUENCE pooled; CREATE SEQUENCE pooled_immediate');
-shop((blocks('sequences', 'Set up'))[0]);
+shop(unbacked($_)) for qw(pooled pooled_immediate);
+shop(block('sequences', 'Set up'));
 
-# A flush also saves all records before it, so the draws that must be lost come last.
+# A flush also saves all records before it, so the order matters.  The pooled sequences have no
+# record for it to save, and the record that must be lost comes last.
 pause_wal_writer($node);
-shop($two_sessions =~ s/'S'/'synced'/gr);
 shop(
 	q{SET remote_wal.sequence_sync = immediate; BEGIN; SELECT nextval('pooled_immediate'); ROLLBACK}
 );
 shop(q{BEGIN; SELECT nextval('pooled'); ROLLBACK});
+shop($two_sessions =~ s/'S'/'synced'/gr);
 sql($node, $two_sessions =~ s/'S'/'stock'/gr);
 crash($node);
 $node->start;
@@ -109,7 +118,7 @@ my (undef, $on_stock, $with_sync) =
 is(sql($node, q{SELECT nextval('stock')}),
 	$on_stock, 'the timeline: without the setting, ids repeat');
 is(shop(q{SELECT nextval('synced')}), $with_sync, '... and with it the sequence goes on as shown');
-is(shop(q{SELECT nextval('pooled') = 1, nextval('pooled_immediate') = 1}),
+is(shop(q{SELECT nextval('pooled') <= 2, nextval('pooled_immediate') <= 2}),
 	't|f', 'a pool of ids that outlives a rollback repeats under on, and not under immediate');
 shop('DROP SEQUENCE synced, pooled, pooled_immediate; ALTER DATABASE shop RESET ALL');
 
@@ -123,11 +132,11 @@ shop(
 	SELECT nextval('orders_id_seq')});
 
 my $standby = new_standby('standby1', $node);
-restart_with((blocks('sequences', 'Asynchronous commits'))[0]);
+restart_with(block('sequences', 'Asynchronous commits'));
 wait_for_standby($node, $standby, 'sync');
 
-my ($label, $label_column, $unlabel) = blocks('labels', 'Labels');
-my ($query, $output) = blocks('safety', 'Are ids safe?');
+my ($label, $label_column, $unlabel) = blocks('labels', 'Labels', 3);
+my ($query, $output) = blocks('safety', 'Are ids safe?', 2);
 shop(
 	qq{
 	$label
@@ -141,11 +150,11 @@ is( shop("SET ROLE pg_monitor; $query") . "\n",
 shop(
 	q{DROP ROLE loader; SET remote_wal.sequence_commit = inherit; SELECT nextval('orders_id_seq')});
 like(slurp_file($node->logfile), qr/\Q$_\E$/m, "the log has: $_")
-  for split /\n/, (blocks('safety', 'In the log'))[0];
+  for split /\n/, block('safety', 'In the log');
 
 # Where a label is lost
 
-my ($unenforced) = blocks('labels', 'Where a label is lost');
+my $unenforced = block('labels', 'Where a label is lost');
 is(shop($unenforced), 'orders_id_seq', 'the query lists a sequence that has no label');
 is(shop("$label_column $unenforced"), q{}, "a column's sequence is labelled without its name");
 
@@ -172,7 +181,7 @@ shop(
 	SECURITY LABEL FOR remote_wal ON SEQUENCE orders_id_seq IS NULL;
 	$unlabel
 	TRUNCATE orders, invoices RESTART IDENTITY;}
-	  . (blocks('sidecars', 'Sequences'))[0]
+	  . block('sidecars', 'Sequences')
 	  . 'INSERT INTO orders DEFAULT VALUES; INSERT INTO invoices DEFAULT VALUES');
 catch_up($node, $standby);
 is(sql($standby, 'SELECT last_value FROM invoices_id_seq', 'shop'),
@@ -237,12 +246,12 @@ for (rows('waiting', 'What a draw waits for'))
 }
 $session->quit;
 
-my ($timeout, $error) = blocks('waiting', 'A timeout');
+my ($timeout, $error) = blocks('waiting', 'A timeout', 2);
 my $logged = -s $node->logfile;
 shop($timeout);
 like(($node->psql('shop', 'INSERT INTO orders DEFAULT VALUES'))[2],
 	qr/\Q$error\E/, 'the timeout gives the error that is shown');
-my $line = quotemeta((blocks('waiting', 'Seeing the waits'))[0]) =~ s/\d+/\\d+/gr;
+my $line = quotemeta(block('waiting', 'Seeing the waits')) =~ s/\d+/\\d+/gr;
 like(slurp_file($node->logfile, $logged), qr/$line/, '... and the long wait is logged as shown');
 
 # A session at off draws from a wide window that the standby lacks.  A protected session logged that
