@@ -72,6 +72,18 @@ sub check_schedule
 	return;
 }
 
+# The regression schedule drops, empties and rewrites tables in every way that the server has.
+sub check_changes
+{
+	my ($node, $start) = @_;
+	my $query = qq{
+		SELECT count(*) > 1000, count(*) - count(relation_name), count(*) - count(login)
+		FROM remote_wal.changes('$start') WHERE outcome = 'committed'};
+
+	is(sql($node, $query, 'regression'), 't|0|0', 'each committed change has a table and a user');
+	return;
+}
+
 # %known has, for each regression test that differs, a pattern for its differing lines.
 sub check_schedules
 {
@@ -84,7 +96,9 @@ sub check_schedules
 	my $standby = new_standby('standby', $primary);
 
 	is(sql($primary, 'SHOW debug_assertions'), 'on', 'the server checks its assertions');
+	my $start = sql($primary, 'SELECT pg_current_wal_insert_lsn()');
 	check_schedule($primary, 'regress', %always_known, %known);
+	check_changes($primary, $start) if sql($primary, 'SHOW remote_wal.log_users') eq 'on';
 	check_schedule($primary, 'isolation');
 
 	catch_up($primary, $standby);
