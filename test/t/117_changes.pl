@@ -260,6 +260,12 @@ for my $end ([ COMMIT => 'committed' ], [ ROLLBACK => 'aborted' ])
 }
 
 new_table();
+begin_range('BEGIN; TRUNCATE t; INSERT INTO t VALUES (1); ROLLBACK');
+is( listed("$COUNTS, outcome"),
+	'public.t|0|0|0|truncate|aborted |1|0|0||aborted',
+	"nothing identifies TRUNCATE's new file once it is rolled back");
+
+new_table();
 begin_range("DELETE FROM t WHERE id = 1; BEGIN; $alter; INSERT INTO t VALUES (1); COMMIT");
 my ($early, $late) = map { run("SHOW test.at_$_") } 4, 8;
 is(listed('relation_name, inserted, deleted', "'$late'"),
