@@ -73,21 +73,24 @@ is_inserted_by_us(HeapTuple row)
 	return TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetXmin(row->t_data));
 }
 
-/* Return the version that this transaction has replaced, or EXTENSION_ABSENT. */
+/*
+ * Return the version that this transaction has replaced, or EXTENSION_ABSENT.  A snapshot of the
+ * transaction's first command sees none of the transaction's own changes.
+ */
 static ExtensionVersion
 replaced_version(Relation catalog)
 {
-	SysScanDesc scan = scan_for_extension(catalog, SnapshotAny);
-	ExtensionVersion result = EXTENSION_ABSENT;
+	SysScanDesc scan;
 	HeapTuple row;
+	ExtensionVersion result;
 
-	while (HeapTupleIsValid(row = systable_getnext(scan)))
-	{
-		if (!is_inserted_by_us(row) &&
-			TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetRawXmax(row->t_data)))
-			result = version_in_row(catalog, row);
-	}
+	PushCopiedSnapshot(GetCatalogSnapshot(ExtensionRelationId));
+	GetActiveSnapshot()->curcid = FirstCommandId;
+	scan = scan_for_extension(catalog, GetActiveSnapshot());
+	row = systable_getnext(scan);
+	result = row ? version_in_row(catalog, row) : EXTENSION_ABSENT;
 	systable_endscan(scan);
+	PopActiveSnapshot();
 	return result;
 }
 

@@ -91,6 +91,9 @@ install('0.2.0');
 is(is_announced_after($update), 1, 'a transaction that updates from 0.2.0 writes command records');
 install('0.2.0');
 is(is_announced_after("SAVEPOINT a; $update; RELEASE a"), 1, 'also if it updates in a savepoint');
+install('0.2.0');
+is(is_announced_after("SELECT FROM pg_extension FOR KEY SHARE; SAVEPOINT a; $update"),
+	1, "also if the extension's row has a multixact");
 install('0.1.0');
 is(is_announced_after($update),
 	0, 'control: from 0.1.0 it does not, as a standby may not read them');
