@@ -32,6 +32,7 @@
 #define LocatorNumber(locator) ((locator).relNumber)
 #define function_aclcheck(oid, role, mode) object_aclcheck(ProcedureRelationId, oid, role, mode)
 #define database_aclcheck(oid, role, mode) object_aclcheck(DatabaseRelationId, oid, role, mode)
+#define database_ownercheck(oid, role) object_ownercheck(DatabaseRelationId, oid, role)
 #define FindSetting(name) find_option(name, false, false, ERROR)
 #define FreeLongOption(name, value) ((void) 0)
 #define schema_aclcheck(oid, role, mode) object_aclcheck(NamespaceRelationId, oid, role, mode)
@@ -69,6 +70,7 @@ typedef bool TU_UpdateIndexes;
 #define LocatorNumber(locator) ((locator).relNode)
 #define function_aclcheck(oid, role, mode) pg_proc_aclcheck(oid, role, mode)
 #define database_aclcheck(oid, role, mode) pg_database_aclcheck(oid, role, mode)
+#define database_ownercheck(oid, role) pg_database_ownercheck(oid, role)
 #define FreeLongOption(name, value) (free(name), free(value))
 #define schema_aclcheck(oid, role, mode) pg_namespace_aclcheck(oid, role, mode)
 #define relation_set_new_filelocator relation_set_new_filenode

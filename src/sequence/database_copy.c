@@ -33,6 +33,7 @@
 #include "common/relpath.h"
 #include "miscadmin.h"
 #include "storage/fd.h"
+#include "utils/acl.h"
 #include "utils/fmgroids.h"
 #include "utils/snapmgr.h"
 
@@ -71,8 +72,12 @@ database_before_utility(const Node *statement)
 
 	/* A move may take long, and the worker cannot end the database's windows during it. */
 	if (IsA(statement, AlterDatabaseStmt) && !RecoveryInProgress())
-		expiry_try_end_in_database(get_database_oid(((const AlterDatabaseStmt *) statement)->dbname,
-													true));
+	{
+		Oid database = get_database_oid(((const AlterDatabaseStmt *) statement)->dbname, true);
+
+		if (OidIsValid(database) && database_ownercheck(database, GetUserId()))
+			expiry_try_end_in_database(database);
+	}
 }
 
 /* Return the OIDs of all rows in a catalog.  The OID must be its first column. */

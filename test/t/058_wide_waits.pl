@@ -95,6 +95,16 @@ pause_worker($primary);
 sql($primary, 'CREATE SEQUENCE near; SET default_tablespace = elsewhere; CREATE SEQUENCE far',
 	'template');
 sql($primary, burst($_), 'template') for qw(near far);
+
+# The worker is paused, so nothing but a statement ends these windows.
+sql($primary, 'CREATE ROLE plain');
+like(
+	(   $primary->psql(
+			'postgres', 'SET ROLE plain; ALTER DATABASE template SET TABLESPACE elsewhere'))[2],
+	qr/must be owner/,
+	"a user cannot move another's database");
+cmp_ok(sql($primary, 'SELECT log_cnt FROM near', 'template'), '>', 32, 'or end its windows');
+
 sql($primary, 'CHECKPOINT');
 crash($primary);
 $primary->start;
