@@ -20,6 +20,7 @@
 #include "access/table.h"
 #include "access/xact.h"
 #include "access/xlog.h"
+#include "catalog/pg_class.h"
 #include "executor/spi.h"
 #include "miscadmin.h"
 #include "nodes/parsenodes.h"
@@ -27,6 +28,7 @@
 #include "tcop/utility.h"
 #include "utils/guc.h"
 #include "utils/memutils.h"
+#include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
 #include "compat.h"
@@ -106,25 +108,45 @@ create_objects(bool subscribers_ready)
 	AtEOXact_GUC(true, nest_level);
 }
 
-/* List the OIDs of the database's sequences. */
+/*
+ * List the OIDs of the database's logged sequences.  Those that are not committed yet count too,
+ * since their creator may have got past its own check before the table was there.  So we read
+ * every version of each row, and some of the OIDs may be those of dropped sequences.
+ */
 static List *
 all_sequences(void)
 {
-	Relation catalog = table_open(SequenceRelationId, AccessShareLock);
-	SysScanDesc scan = systable_beginscan(catalog, InvalidOid, false, NULL, 0, NULL);
+	Relation catalog = table_open(RelationRelationId, AccessShareLock);
+
+	/*
+	 * A row's new version can land on a page that the scan has passed.  Holding a snapshot keeps
+	 * the old version from being pruned before the scan gets to it.
+	 */
+	Snapshot horizon = RegisterSnapshot(GetCatalogSnapshot(RelationRelationId));
+	SysScanDesc scan = systable_beginscan(catalog, InvalidOid, false, SnapshotAny, 0, NULL);
 	HeapTuple tuple;
 	List *sequences = NIL;
 
 	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
-		sequences = lappend_oid(sequences, ((Form_pg_sequence) GETSTRUCT(tuple))->seqrelid);
+	{
+		const FormData_pg_class *relation = (Form_pg_class) GETSTRUCT(tuple);
+
+		if (relation->relkind == RELKIND_SEQUENCE &&
+			relation->relpersistence == RELPERSISTENCE_PERMANENT)
+			sequences = lappend_oid(sequences, relation->oid);
+	}
 	systable_endscan(scan);
+	UnregisterSnapshot(horizon);
 	table_close(catalog, AccessShareLock);
+
+	list_sort(sequences, list_oid_cmp);
+	list_deduplicate_oid(sequences);
 	return sequences;
 }
 
 /*
- * Write one sequence's position.  The lock waits for a transaction that is altering the
- * sequence, and may have got past its own check before the table was there.
+ * Write one sequence's position.  The lock waits for a transaction that is creating or altering
+ * the sequence, and may have got past its own check before the table was there.
  */
 static void
 publish_sequence(Oid relid)

@@ -29,6 +29,7 @@
 #include "access/xlog.h"
 #include "catalog/index.h"
 #include "catalog/pg_am.h"
+#include "catalog/pg_class.h"
 #include "catalog/pg_collation.h"
 #include "catalog/pg_namespace.h"
 #include "catalog/pg_type.h"
@@ -117,6 +118,12 @@ renew_answer(void)
 	return table_oid;
 }
 
+static inline bool
+must_look_up(void)
+{
+	return answered_at != invalidations && OidIsValid(MyDatabaseId) && !IsBinaryUpgrade;
+}
+
 /*
  * Return the table's OID, or InvalidOid if the database has not opted in.  The answer is as
  * recent as the invalidations that this backend has accepted.  A process that has no
@@ -125,9 +132,40 @@ renew_answer(void)
 Oid
 position_table_oid(void)
 {
-	if (unlikely(answered_at != invalidations) && OidIsValid(MyDatabaseId) && !IsBinaryUpgrade)
+	if (unlikely(must_look_up()))
 		return renew_answer();
 	return table_oid;
+}
+
+/*
+ * Bring our answer up to date, unless that would mean waiting for a lock on a catalog that
+ * look_up() reads.  Return false in that case.
+ */
+static pg_noinline bool
+try_renew_answer(void)
+{
+	static const Oid catalogs[] = {NamespaceRelationId, NamespaceNameIndexId, RelationRelationId,
+								   ClassNameNspIndexId};
+	const int count = lengthof(catalogs);
+	int locked = 0;
+
+	while (locked < count && ConditionalLockRelationOid(catalogs[locked], AccessShareLock))
+		locked++;
+	if (locked == count)
+		(void) renew_answer();
+	for (int i = 0; i < locked; i++)
+		UnlockRelationOid(catalogs[i], AccessShareLock);
+	return locked == count;
+}
+
+/*
+ * Try to find out whether the database has opted in.  Return false if a catalog is locked, so that
+ * position_table_oid() might wait, and the database had not opted in when we last looked.
+ */
+bool
+position_table_try_look_up(void)
+{
+	return likely(!must_look_up()) || OidIsValid(table_oid) || try_renew_answer();
 }
 
 /* Return false only if this database is known not to have opted in.  This reads no catalog. */

@@ -45,6 +45,7 @@ typedef struct PositionRow
 
 extern void position_table_init(void);
 extern Oid position_table_oid(void);
+extern bool position_table_try_look_up(void);
 extern bool position_table_may_exist(void);
 extern Oid position_table_file(void);
 extern bool position_table_open(PositionTable *table, LOCKMODE mode, bool required);

@@ -36,6 +36,7 @@
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
 
+#include "common/held_locks.h"
 #include "common/insert_lsn.h"
 #include "sequence/position_cache.h"
 #include "sequence/position_table.h"
@@ -75,7 +76,9 @@ static List *pending;
 static XLogRecPtr overlooked_lsn;
 
 /*
- * Has this database opted in?  Call this after the transaction's last draw.
+ * Has this database opted in?  Call this after the transaction's last draw.  Every commit asks,
+ * even that of a login or of an idle connection.  So if the answer would take a wait for a
+ * catalog, it is false for a transaction that has locked no sequence.
  *
  * The opt-in first commits the table, and then writes every sequence's position.  We accept
  * invalidations here, so if we do not see the table yet, that second step is still to come
@@ -85,6 +88,8 @@ bool
 publish_is_on(void)
 {
 	AcceptInvalidationMessages();
+	if (!position_table_try_look_up() && locked_for_drawing() == NIL)
+		return false;
 	return OidIsValid(position_table_oid()) && !RecoveryInProgress();
 }
 

@@ -39,6 +39,11 @@ is(waits_for('pg_seclabel', $_), 0, "a lock on pg_seclabel does not hold up $_")
 is(waits_for('pg_seclabel', q{SELECT nextval('s')}), 1, 'control: a draw must know its label');
 is(waits_for('pg_extension', 'INSERT INTO plain VALUES (1)'),
 	0, 'at level off, a lock on pg_extension does not hold up a write');
+{
+	# A connection commits once before its first statement.
+	local $ENV{PGOPTIONS} = '-c lock_timeout=50ms';
+	is(waits_for('pg_namespace', 'SELECT 1'), 0, 'a lock on pg_namespace holds up no commit');
+}
 
 # The catalog cache must not remember tables that are gone.
 

@@ -3,7 +3,7 @@
 use strict;
 use warnings FATAL => 'all';
 
-use RemoteWal qw(new_standby session sql catch_up);
+use RemoteWal qw(new_standby session sql wait_for_sql catch_up);
 use RemoteWal::Positions qw($TABLE $OPT_IN $FIXED_WINDOW rows uncovered draws);
 use RemoteWal::Subscriber qw(new_publisher);
 use Test::More;
@@ -84,6 +84,19 @@ $one->run(draws('a') . 'COMMIT');
 is(uncovered($node), q{}, 'a transaction that began before the opt-in covers its draws');
 
 $admin->run($opt_out);
+$one->run(draws('a') . 'BEGIN;' . draws('a'));
+$admin->run($OPT_IN);
+$one->run(draws('a'));
+$two->run('BEGIN; LOCK pg_class');
+$one->start('COMMIT');
+$two->run(
+	q{DO 'BEGIN
+		WHILE NOT EXISTS (SELECT FROM pg_lock_status() WHERE NOT granted) LOOP END LOOP;
+	END'; ROLLBACK});
+$one->finish;
+is(uncovered($node), q{}, 'also if it has to wait for a catalog to learn of the table');
+
+$admin->run($opt_out);
 $two->run('BEGIN; ALTER SEQUENCE z RESTART 500');
 $admin->start($OPT_IN);
 $admin->wait_until_blocked('Lock');
@@ -91,6 +104,19 @@ $one->run(q{SET lock_timeout = '50ms';} . draws('a', 100));
 $two->run('COMMIT');
 is(($admin->finish)[1], q{}, 'the opt-in waits for a sequence that is being altered');
 is(uncovered($node), q{}, 'a draw is covered that came after the opt-in had read its sequence');
+
+# A prepared transaction is past its own check, like one whose commit waits for a standby.
+$admin->run($opt_out);
+$one->run('BEGIN; CREATE TEMP SEQUENCE private');
+$two->run('BEGIN; CREATE SEQUENCE late;' . draws('late') . q{PREPARE TRANSACTION 'late'});
+$admin->start($OPT_IN);
+wait_for_sql(
+	$node, "SELECT query ~ 'publish' AND (state = 'idle' OR wait_event = 'relation')
+	FROM pg_stat_activity WHERE pid = " . $admin->pid);
+$two->run(q{COMMIT PREPARED 'late'});
+is(($admin->finish)[1], q{}, 'the opt-in does not wait for a temporary sequence');
+is(rows($node, 'late'), 1, 'it publishes a sequence whose creator was about to commit');
+$one->run('ROLLBACK');
 
 # A table that has been altered
 
