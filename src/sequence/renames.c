@@ -53,8 +53,9 @@ typedef struct OldName
 static List *old_names;
 
 /*
- * Return a sequence's name.  In a cycle of dependencies, the server can drop a schema before its
- * sequences.  The schema's name is then empty, and matches no row.
+ * Return a sequence's name.  Its schema may be gone already: in a cycle of dependencies the server
+ * can drop a schema before its sequences, and ALTER SCHEMA takes no lock against a concurrent drop.
+ * The schema's name is then empty, and matches no row.
  */
 static SequenceName
 name_of(const FormData_pg_class *sequence)

@@ -157,6 +157,47 @@ is(($admin->attempt(q{SET lock_timeout = '50ms'; ALTER SCHEMA old RENAME TO new;
 	q{}, "a schema's rename does not wait for a sequence's lock");
 $other->run('ROLLBACK');
 
+# This statement locks no schema.  It lists the sequences, and then waits to read the schema's name.
+my $fresh = session($node);
+$other->run(
+	'BEGIN; DROP SCHEMA new CASCADE; SET LOCAL allow_system_table_mods = on;
+	ALTER INDEX pg_namespace_oid_index SET TABLESPACE pg_default');
+$fresh->start('ALTER SCHEMA new OWNER TO CURRENT_USER');
+$other->run(
+	q{DO 'BEGIN
+		WHILE NOT EXISTS (SELECT FROM pg_lock_status() WHERE NOT granted) LOOP END LOOP;
+	END'; COMMIT});
+is(($fresh->finish)[1], q{}, 'a schema can be dropped while another session alters it');
+$fresh->quit;
+
+# Another library's commit
+
+sql($node, 'CREATE DATABASE far');
+sql($node, 'CREATE TABLE ids (id bigint)', 'far');
+$admin->run(
+	"CREATE EXTENSION postgres_fdw;
+	CREATE SERVER far FOREIGN DATA WRAPPER postgres_fdw
+	OPTIONS (host '${\ $node->host}', port '${\ $node->port}', dbname 'far');
+	CREATE USER MAPPING FOR PUBLIC SERVER far;
+	CREATE FOREIGN TABLE ids (id bigint) SERVER far; CREATE SEQUENCE sent");
+
+my $send = q{INSERT INTO ids VALUES (nextval('sent'))};
+my $sent = 'SELECT count(*) FROM ids';
+$other->run("BEGIN; LOCK $TABLE");
+for my $transaction ("BEGIN; $send; COMMIT",
+	qq{DO \$\$BEGIN COPY ids FROM PROGRAM 'echo 1'; PERFORM nextval('sent'); COMMIT; END\$\$})
+{
+	# The first query finds that there are no labels, which would be another reason to go first.
+	like(
+		($node->psql('postgres', "SELECT; SET lock_timeout = '50ms'; $transaction"))[2],
+		qr/lock timeout/,
+		"no row can be written for $transaction");
+	is(sql($node, $sent, 'far'), 0, 'and the foreign server has not committed');
+}
+$other->run('ROLLBACK; TRUNCATE ids');
+sql($node, $send);
+is(sql($node, $sent, 'far'), 1, 'control: without the lock it commits');
+
 $other->run("BEGIN; DROP TABLE $TABLE");
 $admin->start(draws('s', 100));
 $admin->wait_until_blocked('Lock');
