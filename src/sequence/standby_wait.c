@@ -29,6 +29,7 @@
 #include "port/atomics.h"
 #include "postmaster/interrupt.h"
 #include "replication/syncrep.h"
+#include "replication/walsender.h"
 #include "replication/walsender_private.h"
 #include "storage/ipc.h"
 #include "storage/latch.h"
@@ -274,17 +275,22 @@ static void
 log_weak_set_up(const Wait *wait)
 {
 	bool asks = setting_commit_level(wait->floor) > SYNCHRONOUS_COMMIT_LOCAL_FLUSH;
+	const char *cause;
 
 	if (asks == standbys_are_named() ||
 		!once_per_database(asks ? ONCE_NO_STANDBY_NAMED : ONCE_STANDBYS_NOT_AWAITED))
 		return;
 
+	if (!asks)
+		cause = "a session's \"synchronous_commit\" does not wait for standbys";
+	else if (max_wal_senders == 0)
+		cause = "\"max_wal_senders\" is 0";
+	else
+		cause = "\"synchronous_standby_names\" names no standby";
+
 	ereport(LOG,
-			(asks ?
-				 errmsg("sequence values in database \"%s\" can repeat after a failover, because \"synchronous_standby_names\" names no standby",
-						get_database_name(MyDatabaseId)) :
-				 errmsg("sequence values in database \"%s\" can repeat after a failover, because a session's \"synchronous_commit\" does not wait for standbys",
-						get_database_name(MyDatabaseId)),
+			(errmsg("sequence values in database \"%s\" can repeat after a failover, because %s",
+					get_database_name(MyDatabaseId), cause),
 			 errdetail("They are safe from a crash of this server."),
 			 errhint("The view remote_wal.safety says what each sequence survives, and why."),
 			 errhidestmt(true)));

@@ -193,4 +193,10 @@ is(join(q{}, $session->finish), q{}, '... until the standby is back');
 is($session->run('SELECT count(*) FROM t'), 1, '... and then commits');
 $session->quit;
 
+$standby->stop;
+$primary->append_conf('postgresql.conf', 'max_wal_senders = 0');
+$primary->restart;
+sql_in_mode($primary, 'on', "$asks; $draw");
+is(logged('"max_wal_senders" is 0'), 'postgres', 'the log says why a named standby does not count');
+
 done_testing();
