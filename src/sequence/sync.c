@@ -346,9 +346,18 @@ sync_after_copy(const Node *statement)
 	if (target && any_may_be_urgent())
 	{
 		Oid table = RangeVarGetRelid(target, NoLock, true);
-		List *sequences = getOwnedSequences(table);
-		List *ancestors = get_partition_ancestors(table);
+		List *sequences;
+		List *ancestors;
 
+		/* A trigger may have changed search_path, or another session the schema's name. */
+		if (!OidIsValid(table) || !holds_drawing_lock(table))
+		{
+			sync_transaction(urgent_mode());
+			return;
+		}
+
+		sequences = getOwnedSequences(table);
+		ancestors = get_partition_ancestors(table);
 		if (ancestors != NIL)
 			sequences = list_concat(sequences, getOwnedSequences(llast_oid(ancestors)));
 		sync_urgent_among(sequences);

@@ -148,6 +148,12 @@ for my $language (sort keys %bodies)
 # These are not.
 my %unseen = (
 	copy_identity => [ $with_identity, $copy ],
+	copy_that_loses_its_name => [
+		"$with_identity CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql
+			AS 'BEGIN SET LOCAL search_path = public; RETURN NULL; END';
+		CREATE TRIGGER g BEFORE INSERT ON t EXECUTE FUNCTION f()",
+		$copy
+	],
 	c_trigger => [
 		"CREATE TABLE t (id bigint $check);
 		CREATE TRIGGER g BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION nextval_in_trigger('s')",
