@@ -3,8 +3,12 @@
  * policy.c
  *	  The stricter of the session's settings and a sequence's label.
  *
- * A label can only tighten the settings, and the settings can only tighten a label.  This
- * file keeps no state.  Reading a label can wait for a lock on pg_seclabel, so callers
+ * A sequence's "policy" says when its draws must be durable, at which commit level, and how
+ * many values may be logged ahead.  Both the session's settings (settings.c) and the
+ * sequence's security label (label.c) have a say, and for each question this file returns the
+ * stricter answer.
+ *
+ * This file keeps no state.  Reading a label can wait for a lock on pg_seclabel, so callers
  * must not hold a page lock.
  *
  *-------------------------------------------------------------------------
@@ -15,7 +19,7 @@
 #include "sequence/policy.h"
 #include "sequence/settings.h"
 
-/* Might any sequence have to be made durable?  This reads no catalog. */
+/* Might the draws from any sequence have to be made durable?  This reads no catalog. */
 bool
 policy_may_apply(void)
 {
@@ -45,8 +49,9 @@ policy_log_ahead(Oid relid, int setting)
 }
 
 /*
- * Return the floor that the sequence's label puts under sequence_commit.  A floor does nothing
- * for a sequence that neither its label nor the settings protect.
+ * Return the sequence's floor: the least commit level that its label allows.  If neither the
+ * label nor sequence_sync protects the sequence, return NO_FLOOR, so that a sequence which
+ * needs no wait does not raise the level of the transaction's commit.
  */
 SyncCommitLevel
 policy_commit_floor(Oid relid)

@@ -3,12 +3,13 @@
  * server_settings.c
  *	  The server's own values of the settings that decide whether a draw is safe.
  *
- * A backend cannot tell what the configuration files say, because a setting of its role or
- * database replaces even the value that RESET goes back to.  The worker has no role and no
- * database, so it publishes its own values, when it starts and after each reload.
+ * The view remote_wal.safety needs to know what the configuration files say.  A backend cannot
+ * tell, because a setting of its role or database replaces even the value that RESET goes back
+ * to.  Our background worker has no such settings, so it copies its own values to shared
+ * memory, when it starts and after each reload.
  *
- * The values are withdrawn when the worker exits, since nobody would keep them up to date.  A
- * spinlock protects them.
+ * The copy is marked invalid when the worker exits, since nobody would keep it up to date.  A
+ * spinlock protects it.
  *
  *-------------------------------------------------------------------------
  */
@@ -37,12 +38,13 @@ withdraw(int code, Datum arg)
 	SpinLockRelease(&published->mutex);
 }
 
-/* Publish this process's settings as the server's.  Only the worker calls this. */
+/* Copy this process's settings to shared memory, as the server's.  Only the worker calls this. */
 void
 server_settings_publish(void)
 {
 	DrawSettings settings = setting_draw_settings();
 
+	/* The copy is invalid only on a worker's first call, so the callback is registered once. */
 	if (!published->is_valid)
 		before_shmem_exit(withdraw, (Datum) 0);
 

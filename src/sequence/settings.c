@@ -3,11 +3,14 @@
  * settings.c
  *	  The settings for sequences, and what they have been in this transaction.
  *
- * A setting can change between a draw and the commit, as when a function's SET clause
- * ends.  A draw must not lose its protection that way, so the assign hooks remember what
- * sequence_sync and sequence_commit have been, and the commit goes by the strictest.  That
- * memory is tagged with the local transaction id, and needs no reset.  All state is
- * private to the backend.
+ * This file defines remote_wal.sequence_sync, sequence_commit, sequence_log_ahead and
+ * sequence_timeout, and answers questions about them.
+ *
+ * A setting can change between a draw and the commit, as when a function's SET clause ends.  A
+ * draw must not lose its protection that way, so the assign hooks remember what sequence_sync
+ * and sequence_commit have been, and the commit goes by the strictest value.  What the hooks
+ * remember is tagged with the local transaction id, so it lapses when the transaction ends and
+ * needs no reset.  All state is private to the backend.
  *
  *-------------------------------------------------------------------------
  */
@@ -58,7 +61,10 @@ setting_is_on(void)
 	return sequence_sync != SYNC_OFF || sync_changed_in == MyLocalTransactionId;
 }
 
-/* Is sequence_sync "immediate" now?  Earlier draws under that mode are durable already. */
+/*
+ * Is sequence_sync "immediate" now?  Its earlier values need not be remembered for this,
+ * because draws that were made under "immediate" are durable already.
+ */
 bool
 setting_is_immediate(void)
 {
@@ -91,9 +97,12 @@ setting_draw_settings(void)
 }
 
 /*
- * Return how far a sequence's record must get: the strictest that sequence_commit has
- * asked in this transaction, and at least a label's floor and a local flush.  remote_apply
- * counts as a remote flush, because standbys report promptly only on having applied a commit.
+ * Return the commit level that a sequence's record must reach.  That is the strictest that
+ * sequence_commit has asked for in this transaction, and at least a local flush and "floor",
+ * which comes from the sequence's security label.
+ *
+ * remote_apply counts as a remote flush.  A standby reports its replay promptly only after a
+ * commit record, so a wait for the replay of a sequence's record could take many seconds.
  */
 SyncCommitLevel
 setting_commit_level(SyncCommitLevel floor)
@@ -141,7 +150,7 @@ assign_sequence_commit(int newval, void *extra)
 	earlier_commit_values |= 1 << sequence_commit;
 }
 
-/* Remember that sequence_sync was on in this transaction, and discard outdated plans. */
+/* Remember if sequence_sync was other than off in this transaction, and discard outdated plans. */
 static void
 assign_sequence_sync(int newval, void *extra)
 {
@@ -149,7 +158,10 @@ assign_sequence_sync(int newval, void *extra)
 	if (MyProc && (newval == SYNC_OFF) != (sequence_sync == SYNC_OFF))
 		sync_changed_in = MyLocalTransactionId;
 
-	/* Whether a plan calls durable() was decided by the mode when it was made. */
+	/*
+	 * A plan has durable() around its identity defaults only if it was made under "immediate"
+	 * (identity_plan.c), so entering or leaving that mode makes cached plans wrong.
+	 */
 	if (MyProc && (newval == SYNC_IMMEDIATE) != (sequence_sync == SYNC_IMMEDIATE))
 		ResetPlanCache();
 }

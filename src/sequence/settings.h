@@ -10,7 +10,7 @@
 
 #include "access/xact.h"
 
-/* The modes, from the weakest to the strictest */
+/* The values of remote_wal.sequence_sync, or "modes", from the weakest to the strictest */
 typedef enum SequenceSync
 {
 	SYNC_OFF,
@@ -21,7 +21,10 @@ typedef enum SequenceSync
 /* sequence_commit uses the values of synchronous_commit, with "off" standing for "inherit". */
 #define COMMIT_INHERIT SYNCHRONOUS_COMMIT_OFF
 
-/* The floor under sequence_commit of a sequence whose label sets none */
+/*
+ * A sequence's security label can set a "floor", the least commit level for its draws.  This
+ * value stands for no floor.
+ */
 #define NO_FLOOR SYNCHRONOUS_COMMIT_OFF
 
 /* The settings that a session can change, and that decide whether its draws are safe */

@@ -3,18 +3,22 @@
  * sync.c
  *	  When drawn values are made durable.
  *
- * Under "on", a transaction's draws are durable before it commits.  Under "immediate", a
- * draw is durable before nextval() returns or, if nothing sees it that early, when its
- * statement ends.  The hooks call this file at those moments.  It asks detect.c what was
- * drawn, page.c for an LSN that covers it, and standby_wait.c to wait for that LSN.  At
- * commit it also has publish.c cover the draws for logical subscribers.
+ * This file makes a backend wait until the values that it drew from sequences cannot be handed
+ * out again after a crash or a failover.  When it waits depends on each sequence's policy: the
+ * stricter of remote_wal.sequence_sync and the sequence's security label (policy.c).
  *
- * The work is done before the commit record is written, never left to that record's own
- * flush.  A transaction may have no commit record, or an asynchronous one, and a commit
- * whose wait for a standby is cancelled still succeeds.
+ * Under the mode "on", a transaction's draws are durable before it commits.  Under
+ * "immediate", a draw is durable before nextval() returns or, if we cannot see it that early,
+ * when its statement ends.  Our hooks call this file at those moments.  It asks detect.c what
+ * was drawn, page.c for an LSN that covers the drawn values, and standby_wait.c to wait for
+ * that LSN.  At commit it also has publish.c cover the draws for logical subscribers.
  *
- * All state is private to the backend and lasts for one transaction.  We hold the draws'
- * locks on their sequences through a wait, but no page lock.
+ * We wait before the commit record is written, and do not rely on that record's own flush.  A
+ * transaction may have no commit record, or an asynchronous one, and a commit whose wait for a
+ * standby is cancelled still succeeds.
+ *
+ * All state is private to the backend and lasts for one transaction.  During a wait we hold
+ * the RowExclusiveLock that each draw took on its sequence, but no page lock.
  *
  *-------------------------------------------------------------------------
  */
@@ -48,27 +52,40 @@
 #include "sequence/window_expiry.h"
 
 /*
- * Our pre-commit work has begun.  Other libraries' callbacks follow it, and may still
- * draw.
+ * Has sync_pre_commit() been called?  Other libraries' pre-commit callbacks run after ours and
+ * may still draw, and such a draw cannot leave its wait to the commit.
  */
 static bool committing;
 
 /* The commit is that of PREPARE TRANSACTION, and can yet be rolled back. */
 static bool preparing;
 
-/* Some draws stand only if this transaction's commit record does. */
+/*
+ * Some draws are safe only if this transaction's commit record survives, as when the
+ * transaction made the sequence's file.  The commit must then be raised; see raise_commit().
+ */
 static bool needs_commit;
 
 /* Protected draws may have come from a file that this transaction replaced or dropped. */
 static bool drew_from_old_file;
 
-/* The transaction dropped a sequence that it drew from.  The setting may yet be turned on. */
+/*
+ * The transaction dropped a sequence that it may have drawn from.  We note that even if the
+ * draws are not protected, because turning sequence_sync on before the commit would protect
+ * them.
+ */
 static bool dropped_after_draw;
 
-/* The highest floor among the sequences drawn from, for a commit that has to be raised */
+/*
+ * A sequence's security label can set a "floor", the least commit level for its draws.  This
+ * is the highest floor among the sequences drawn from.  A raised commit must reach it.
+ */
 static SyncCommitLevel commit_floor;
 
-/* The highest floor among the dropped ones, which counts if the setting is turned on */
+/*
+ * The highest floor in the labels of the dropped sequences, protected or not.  It is added to
+ * commit_floor if sequence_sync is on by the time of the commit.
+ */
 static SyncCommitLevel dropped_floor;
 
 /*
@@ -92,21 +109,27 @@ urgent_mode(void)
 	return committing ? SYNC_ON : SYNC_IMMEDIATE;
 }
 
-/* Might our work before the commit wait for something, or fail?  This reads no catalog. */
+/*
+ * Might sync_pre_commit() wait for something, or fail?  If so, transaction.c must keep our
+ * callback ahead of other libraries'.  This reads no catalog.
+ */
 bool
 sync_may_fail_commit(void)
 {
 	return policy_may_apply() || position_table_may_exist();
 }
 
-/* Might the draws from any sequence have to wait now?  This reads no catalog. */
+/* Might any sequence have a policy that reaches urgent_mode()?  This reads no catalog. */
 static bool
 any_may_be_urgent(void)
 {
 	return (committing ? setting_is_on() : setting_is_immediate()) || labels_may_exist();
 }
 
-/* Note that the draws from a sequence need this LSN, which may be invalid. */
+/*
+ * Note that the draws from a sequence need this LSN to be durable.  An invalid LSN adds no
+ * wait, but the sequence's floor still counts for a raised commit.
+ */
 static void
 add_need(Needs *needs, Oid relid, XLogRecPtr lsn)
 {
@@ -116,6 +139,7 @@ add_need(Needs *needs, Oid relid, XLogRecPtr lsn)
 	commit_floor = Max(commit_floor, floor);
 }
 
+/* Wait for each LSN at its own floor.  The strictest wait often satisfies the others. */
 static void
 wait_for_needs(const Needs *needs)
 {
@@ -127,8 +151,8 @@ wait_for_needs(const Needs *needs)
 }
 
 /*
- * Return an LSN that covers a draw, and note what that asks of our commit.  "position" is as
- * for sequence_page_cover().
+ * Return an LSN that covers a draw, and note whether the draw also depends on our commit
+ * record.  If "position" is not NULL, sequence_page_cover() fills it in.
  */
 static XLogRecPtr
 cover_draw(Draw draw, Position *position)
@@ -141,9 +165,10 @@ cover_draw(Draw draw, Position *position)
 }
 
 /*
- * Add what we drew from a sequence to *needs, unless we only read the sequence or its policy is
- * weaker than "least".  SYNC_OFF accepts any policy.  The label is read only after a draw is
- * likely, since reading it can wait for a lock.
+ * Add what we drew from a sequence to *needs, unless we only read the sequence or its policy
+ * is weaker than "least".  SYNC_OFF accepts any policy.  We ask for the policy only if there
+ * may have been a draw, because reading the sequence's label can wait for a lock on
+ * pg_seclabel.
  */
 static void
 cover(Needs *needs, Oid relid, SequenceSync least)
@@ -164,7 +189,7 @@ sync_sequence(Oid relid)
 	wait_for_needs(&needs);
 }
 
-/* Is this relation a sequence on which we hold a draw's lock? */
+/* Is this relation a sequence on which we hold RowExclusiveLock, as every draw does? */
 static bool
 is_locked_sequence(Oid relid)
 {
@@ -172,8 +197,9 @@ is_locked_sequence(Oid relid)
 }
 
 /*
- * Make the draws durable from those of the sequences whose policy is at least "least".
- * One wait serves them all.  The list is freed.
+ * Make the draws from the listed sequences durable, leaving out any sequence whose policy is
+ * weaker than "least".  All are covered before we wait, so that they share the wait.  The list
+ * is freed.
  */
 static void
 sync_sequences(List *sequences, SequenceSync least)
@@ -190,7 +216,7 @@ sync_sequences(List *sequences, SequenceSync least)
 	wait_for_needs(&needs);
 }
 
-/* Make all of the transaction's draws durable whose policy is at least "least". */
+/* Make the transaction's draws durable, from every sequence whose policy is at least "least". */
 static void
 sync_transaction(SequenceSync least)
 {
@@ -200,8 +226,9 @@ sync_transaction(SequenceSync least)
 
 /*
  * Do what sync_transaction(SYNC_ON) does, in a database that publishes positions.  There every
- * draw needs a row for the subscribers, whatever its policy, and a protected draw also waits
- * for its row.  One look at the locks, and one at each page, serve both purposes.
+ * draw, whatever its policy, needs a row of remote_wal.sequence_positions that covers it, and
+ * a protected draw also waits for that row's commit to be durable.  The two jobs share one
+ * function so that the backend's locks, and each sequence's page, are read only once.
  */
 static pg_noinline void
 sync_and_publish(void)
@@ -224,7 +251,11 @@ sync_and_publish(void)
 		XLogRecPtr row_lsn;
 		Position position;
 
-		/* setval() assigns an XID, and may have moved a sequence that we saw only being read. */
+		/*
+		 * A sequence that we saw only being read may still have been moved by setval(), which
+		 * has no wrapper.  setval() assigns an XID, so with an XID we read the position of
+		 * such a sequence too.
+		 */
 		position.is_published = false;
 		if (is_protected)
 			covering = cover_draw(draw, &position);
@@ -242,8 +273,8 @@ sync_and_publish(void)
 }
 
 /*
- * Make the draws from these relations durable if they must be now.  The list may include
- * relations that are not sequences, or that we did not draw from.
+ * Make the draws from these relations durable if their policy reaches urgent_mode().  The list
+ * may include relations that are not sequences, or that we did not draw from.
  */
 static void
 sync_urgent_among(const List *relids)
@@ -259,7 +290,10 @@ sync_urgent_among(const List *relids)
 	sync_sequences(sequences, urgent_mode());
 }
 
-/* The wrapper of nextval() has drawn a value.  Wait for it if its policy allows no delay. */
+/*
+ * Our wrapper of nextval() has drawn a value.  Wait until the value is durable, unless the
+ * sequence's policy lets us leave that to the commit.
+ */
 void
 sync_after_draw(Oid relid)
 {
@@ -268,8 +302,8 @@ sync_after_draw(Oid relid)
 }
 
 /*
- * remote_wal.durable(value, sequence): returns its first argument once what the
- * transaction drew from the sequence, or from any if that is 0, is durable.
+ * remote_wal.durable(value, sequence): returns its first argument once the transaction's draws
+ * from the sequence are durable.  A sequence of 0 stands for all sequences.
  *
  * The value is drawn by the caller's own expression, so every permission check
  * stays the server's and this function needs none.
@@ -290,10 +324,14 @@ remote_wal_durable(PG_FUNCTION_ARGS)
 }
 
 /*
- * Make the identity values durable that a plan drew without a durable() that it should
- * have had.  That happens if the extension is missing, or if a label arrived after the
- * plan was made.  Most plans list their sequences.  One from before the database's first
- * label does not, and then we go through all our locks.
+ * A plan that can fill an identity column has run.  Under "immediate", identity_plan.c should
+ * have put durable() around the column's default.  It cannot have if the database lacks the
+ * extension, or if the sequence got its label after the plan was made.  In those cases, make
+ * the values durable now.  Nothing can draw in parallel mode, so there is nothing to do there.
+ *
+ * identity_plan.c adds the sequences to the relationOids of a plan that it has searched.  It
+ * searches no plan while "immediate" cannot apply, as before the database's first label.  For
+ * such a plan we go through all of the backend's locks.
  */
 void
 sync_after_writer(const PlannedStmt *plan)
@@ -334,9 +372,9 @@ sync_before_utility(const Node *statement)
 }
 
 /*
- * Make the identity values durable that COPY FROM drew, if they must be now.  COPY has no
- * plan to put durable() in.  From PostgreSQL 17 on, a partition uses the identity
- * sequences of its root table.
+ * Make the identity values that COPY FROM drew durable, if their policy reaches urgent_mode().
+ * COPY has no plan to put durable() in.  From PostgreSQL 17 on, a partition uses the identity
+ * sequences of its root table, so we include the root's sequences.
  */
 void
 sync_after_copy(const Node *statement)
@@ -349,7 +387,11 @@ sync_after_copy(const Node *statement)
 		List *sequences;
 		List *ancestors;
 
-		/* A trigger may have changed search_path, or another session the schema's name. */
+		/*
+		 * The name may no longer lead to the table that COPY filled: a trigger may have
+		 * changed search_path, or another session may have renamed the schema.  Then we go
+		 * through all of the backend's locks.
+		 */
 		if (!OidIsValid(table) || !holds_drawing_lock(table))
 		{
 			sync_transaction(urgent_mode());
@@ -365,8 +407,9 @@ sync_after_copy(const Node *statement)
 }
 
 /*
- * At the end of a statement, make the draws of C code durable if they must be now.  If
- * another library runs the statement after our pre-commit work, repeat that work.
+ * A statement has ended.  C code may have drawn in it without passing through a wrapper, so
+ * make such draws durable if their policy is "immediate".  If another library's callback ran
+ * the statement after sync_pre_commit(), call that function again for the new draws.
  * "all_done" says that no other statement is running or suspended.
  */
 void
@@ -376,20 +419,26 @@ sync_end_statement(bool all_done)
 		sync_pre_commit(preparing);
 	else if (detect_c_code_has_run() && any_may_be_urgent())
 	{
-		/* Forget first, so that the next statement does not repeat a wait that failed. */
+		/*
+		 * Clear the note that C code ran before we wait.  Otherwise, if the wait failed, the
+		 * next statement would repeat it.
+		 */
 		if (all_done)
 			detect_forget_run();
 
-		/* A parallel worker cannot draw, and a rollback must not wait for a standby. */
+		/*
+		 * Nothing can draw in parallel mode.  A transaction that has failed (status 'E') is
+		 * about to roll back, and a rollback must not wait for a standby.
+		 */
 		if (IsTransactionState() && !IsInParallelMode() && TransactionBlockStatusCode() != 'E')
 			sync_transaction(SYNC_IMMEDIATE);
 	}
 }
 
 /*
- * A relation is about to be dropped.  If it is a sequence that we may have drawn from,
- * note that for the commit.  The label is dropped with the sequence, so we read the policy
- * now.
+ * A relation is about to be dropped.  If it is a sequence that we may have drawn from, note
+ * that for sync_pre_commit(), because losing the commit would bring the sequence back.  The
+ * sequence's label is dropped with it, so we read the policy now.
  */
 void
 sync_before_drop(Oid relid)
@@ -408,7 +457,9 @@ sync_before_drop(Oid relid)
 
 /*
  * Before the commit, end the wide windows on the files that this transaction drops or has
- * made.  This is done in every mode, because another session may have widened the window.
+ * made; window_expiry.c explains why.  This is done even if sequence_sync is off.  Another
+ * session may have widened the window on a file that we drop, or on one whose log_cnt ALTER
+ * SEQUENCE copied to our new file.
  */
 static void
 end_wide_windows(void)
@@ -426,8 +477,10 @@ end_wide_windows(void)
 }
 
 /*
- * Make the commit record as durable as a draw.  The server's wait for that record cannot end in
- * an error, so under sequence_timeout we first make sure that the standbys are keeping up.
+ * Raise synchronous_commit, so that the commit record becomes as durable as a draw.  The
+ * server's wait for that record cannot end in an error, and so cannot obey sequence_timeout.
+ * If a timeout is set, we therefore first wait for all the WAL written so far.  That wait can
+ * fail, and does if the standbys are not keeping up.
  */
 static void
 raise_commit(void)
@@ -454,6 +507,7 @@ sync_pre_commit(bool is_prepare)
 	else if (policy_may_apply())
 		sync_transaction(SYNC_ON);
 
+	/* sequence_sync may have been turned on since the drop, and protects earlier draws too. */
 	if (dropped_after_draw && setting_is_on())
 	{
 		drew_from_old_file = true;
@@ -461,8 +515,10 @@ sync_pre_commit(bool is_prepare)
 	}
 
 	/*
-	 * If the commit were lost, the files that it replaces or drops would be back, so it must
-	 * be as durable as the draws from them.  ROLLBACK PREPARED brings them back too.
+	 * If the commit record were lost, the files that the transaction replaced or dropped would
+	 * be back, and the values drawn from them could repeat.  So the commit record must be as
+	 * durable as a draw.  ROLLBACK PREPARED brings the files back too, so before a PREPARE we
+	 * also log their positions and wait for those records.
 	 */
 	if (drew_from_old_file)
 	{

@@ -3,13 +3,19 @@
  * window.c
  *	  How many values to log ahead.
  *
- * Each record costs a flush and a round trip to the standbys, and each value
- * logged ahead is one that a crash skips.  So a sequence gets about as many values
- * as it hands out in a second, and a quiet one gets what the server would give it.
- * Nothing here bears on whether a value can repeat.
+ * A sequence's WAL record holds a value some way ahead of the last one drawn, so that the
+ * values in between, its "window", need no record of their own.  This file chooses how large a
+ * window is and when it is renewed.  publish.c sizes its rows for subscribers in the same way.
  *
- * A new window never exceeds the log_ahead limit or passes the end of the sequence.  These
- * functions only compute; page.c keeps each Window under its page's content lock.
+ * Each record costs a flush and a round trip to the standbys, and each value logged ahead is
+ * one that a crash skips.  To balance the two, a sequence gets about as many values as it
+ * hands out in a second, and a quiet one gets the 32 that the server would give it.  These
+ * choices affect speed and gaps, and never whether a value can repeat.
+ *
+ * A new window never passes the end of the sequence, nor exceeds "log_ahead", which is the
+ * lower of remote_wal.sequence_log_ahead and the limit in the sequence's security label.
+ * These functions only compute, and take no locks.  Their callers store and protect each
+ * Window.
  *
  *-------------------------------------------------------------------------
  */
@@ -20,14 +26,18 @@
 #include "sequence/tuple.h"
 #include "sequence/window.h"
 
-/* A window that is due for renewal sooner than this was too small. */
+/*
+ * We aim at windows that last a second, and renew them when half is used.  A window that is
+ * due for renewal in less than half a second was therefore too small.
+ */
 #define HOT_USECS (USECS_PER_SEC / 2)
-/* A window that lasts longer than this was too large. */
+/* A window that lasts more than twice the second that we aim at was too large. */
 #define QUIET_USECS (2 * USECS_PER_SEC)
 
 /*
- * Once the count of outrun windows passes the first number, up to the second number of
- * windows are renewed at their end.  See window_begin().
+ * These tune the trial of late renewal, which window_begin() explains.  A trial starts once
+ * Window.outruns passes OUTRUNS_BEFORE_LATE, so a few slow flushes do not start one.  It lasts
+ * for at most LATE_WINDOWS windows, the most that Window.late_left can hold.
  */
 #define OUTRUNS_BEFORE_LATE 32
 #define LATE_WINDOWS 255
@@ -59,24 +69,31 @@ largest_window(const FormData_pg_sequence *params, int64 last_value, int log_ahe
 	return (int32) Min(share, (uint64) log_ahead);
 }
 
-/* Should a window that still has log_cnt values be replaced now? */
+/*
+ * Should this window, which still has log_cnt values, be replaced now?  "log_ahead" is the
+ * most values that the caller's draw allows to be logged ahead.
+ */
 bool
 window_is_due(const Window *window, const FormData_pg_sequence *params, int64 last_value,
 			  int64 log_cnt, int log_ahead)
 {
-	/* The window is larger than this draw allows. */
+	/* A crash would skip more values than this draw allows, so the window must shrink. */
 	if (log_cnt > log_ahead)
 		return true;
 
-	/* The window is wide, and the sequence has gone quiet. */
+	/* The sequence has gone quiet, so a wide window risks a large gap and saves little. */
 	if (log_cnt > BASE_WINDOW &&
 		GetCurrentStatementStartTimestamp() - window->logged_at > QUIET_USECS)
 		return true;
 
 	/*
-	 * Renew before the window runs out, or the server would log, which spends an XID and
-	 * makes every backend wait.  Backends draw the second half while our record is on its
-	 * way.
+	 * The server writes its own record once log_cnt is below the sequence's CACHE size.  That
+	 * spends an XID, and since page.c trusts only our records, every backend would then wait
+	 * for a new one.  So we renew no later than that, and normally at half the window:
+	 * backends then draw the second half while our record is on its way to the standbys.
+	 *
+	 * Renewing gains nothing if none of the window is used, or if a new window could be no
+	 * larger than what is left of this one.
 	 */
 	return log_cnt < window->size &&
 		   log_cnt < Max(params->seqcache, window->late_left > 0 ? 0 : window->size / 2) &&
@@ -84,9 +101,10 @@ window_is_due(const Window *window, const FormData_pg_sequence *params, int64 la
 }
 
 /*
- * Return the size of the window to follow this one, which is NULL if there was none.  The
- * size doubles if draws used the window up quickly, and shrinks to about a second's worth
- * if the window lasted long.
+ * Return the size of the window that follows "window", which is NULL if there was none.  The
+ * size doubles if draws used the window up quickly, and shrinks to about a second's worth if
+ * the window lasted long.  "used_up" is false if something other than draws, such as a
+ * checkpoint, ended the window; a short life is then no reason to grow.
  */
 int32
 window_next(const Window *window, const FormData_pg_sequence *params, int64 last_value,
@@ -109,14 +127,16 @@ window_next(const Window *window, const FormData_pg_sequence *params, int64 last
 }
 
 /*
- * Return the window of this size that replaces "last", which is NULL if there was
- * none.  "outrun" says that draws needed the last window's record before it was flushed.
+ * Return the window of this size that replaces "last", which is NULL if there was none, and
+ * decide whether it will be renewed at its half or at its end.  "outrun" says that draws
+ * needed the record of "last" before that record was flushed.
  *
- * Renewing at the half hides the flush from the draws, but gives each flush only half
- * a window.  If draws keep outrunning the flush of a window that cannot grow, they
- * wait anyway, and a whole window for each flush may be faster.  So we try renewing at
- * the end, and go on with it while a whole window takes less time than two halves did.
- * One slow window may be chance, so it only shortens the trial.
+ * Renewing at the half lets draws go on during the flush, but takes one flush for every half
+ * window.  If draws keep outrunning the flush of a window that cannot grow, they wait anyway,
+ * and one flush for each whole window may be faster.  In that case we start a trial of "late"
+ * renewal, at the window's end.  The trial goes on while a whole window takes less time than
+ * two halves did.  One slow window may be chance, so it only cuts the rest of the trial to a
+ * quarter.
  */
 Window
 window_begin(const Window *last, int32 size, bool outrun, TimestampTz now)
@@ -124,9 +144,11 @@ window_begin(const Window *last, int32 size, bool outrun, TimestampTz now)
 	Window window = {.logged_at = now, .size = size};
 	int64 age;
 
+	/* Timings of windows of different sizes cannot be compared, so a new size starts afresh. */
 	if (last == NULL || last->size != size)
 		return window;
 
+	/* A window that lasted this long is not limited by flushes, and needs no trial. */
 	age = Max(now - last->logged_at, 0);
 	if (age >= HOT_USECS)
 		return window;

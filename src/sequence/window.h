@@ -17,7 +17,7 @@ typedef struct Window
 	TimestampTz logged_at;
 	int32 size;
 
-	/* Whether to renew it at its half or at its end.  See window_begin(). */
+	/* These decide whether the window is renewed at its half or its end; see window_begin(). */
 	uint16 half_usecs; /* how long half a window has lately lasted */
 	uint8 outruns;	   /* goes up when a half is used before its record is flushed, else down */
 	uint8 late_left;   /* how many more windows to renew at their end */

@@ -3,27 +3,32 @@
  * window_expiry.c
  *	  Ending the windows that are wider than the server's own.
  *
- * For as long as a wide window is a sequence's last record, a failover skips all of
- * its values.  And values can repeat if its page is copied, because the copy has the
- * log_cnt and not the record.  So each wide window is on a shared list, by file, until
- * it is ended by a record of the exact position.  The worker does that once the
- * sequence has gone quiet.
+ * A busy sequence gets a "wide" window: its WAL record is more than the server's 32 values
+ * ahead.  This file ends such a window, by logging the sequence's exact position, once it is
+ * no longer needed.  For as long as a wide window is a sequence's last record, a failover
+ * skips all of its values.  And values can repeat if the page is copied, because the copy has
+ * the log_cnt and not the record.
  *
- * A record for a dropped file would make that file again on a standby.  So a
- * transaction that drops a file takes it off the list before it commits.  Whoever
- * ends a window holds a heavyweight lock on that one file, reads the file only
- * if it is still listed, and takes it off the list after writing the record.  The
- * commit of a file that is not listed therefore has nothing to wait for.  The
- * database's lock does the same for DROP DATABASE and for a move to another
- * tablespace.
+ * The invariant is that each wide window on a committed file is on a list in shared memory
+ * until it is ended.  Our background worker (worker.c) ends those that have not been renewed
+ * for LIFETIME_MS.
  *
- * A backend can keep a sequence's page locked while it waits for another
- * transaction, as ALTER TABLE ... SET UNLOGGED does.  So nobody waits for the page
- * of a database that is in use, and the worker waits for no file or database
- * either: it lets go of everything and comes back later.  The most that a commit
- * can wait for is another process reading and logging the page that it drops.
+ * Replaying a record for a dropped file would make that file again on a standby.  So a
+ * transaction that drops a file takes it off the list before it commits.  Whoever ends a
+ * window holds a heavyweight lock on that one file (see file_lock()), reads the file only if
+ * it is still listed, and takes it off the list only after writing the record.  A transaction
+ * that finds its dropped file unlisted therefore knows that no record can follow its commit,
+ * and need not wait.  Whoever ends another session's window also holds the server's lock on
+ * the database, which keeps out DROP DATABASE and a move to another tablespace.
  *
- * list_lock is taken last, and is held for nothing but a look at the list.
+ * A backend can keep a sequence's page locked while it waits for another transaction, as ALTER
+ * TABLE ... SET UNLOGGED does.  If that transaction's commit waited for us while we waited for
+ * the page, the server would not detect the deadlock.  So this file never waits for the page
+ * of a database that is in use, and the worker waits for no file or database either: it lets
+ * go of everything and comes back later.  The most that a commit can wait for is another
+ * process reading and logging a page that the commit drops.
+ *
+ * list_lock protects the list.  No other lock is taken while it is held.
  *
  *-------------------------------------------------------------------------
  */
@@ -54,7 +59,7 @@
 #define LIFETIME_MS 3000
 /* How soon to try again when a database, file or page is locked */
 #define RETRY_MS 1000
-/* How often a stopping worker tries to end all windows, and the pause between the tries */
+/* How many times a stopping worker tries to end all windows, and the pause between the tries */
 #define LAST_TRIES 100
 #define LAST_RETRY_MS 10
 
@@ -68,7 +73,7 @@ typedef struct WideWindow
 typedef struct ExpiryList
 {
 	LWLock list_lock; /* protects the rest */
-	bool open;		  /* is there a worker to end new ones? */
+	bool open;		  /* is the worker running, to end newly listed windows? */
 	int count;
 	WideWindow windows[MAX_WIDE_WINDOWS];
 } ExpiryList;
@@ -112,7 +117,7 @@ expiry_enlist(const RelFileLocator *locator, TimestampTz now)
 	}
 	LWLockRelease(&list->list_lock);
 
-	/* The worker sets no timer for us while the list is empty. */
+	/* While the list is empty the worker may sleep without a timeout, so it must be woken. */
 	if (is_first)
 		worker_latch_set();
 	return window != NULL;
@@ -162,10 +167,10 @@ unlist(const RelFileLocator *locator)
 }
 
 /*
- * Pin the file's page, or return InvalidBuffer if the file cannot be a logged sequence.
- * The file may be gone with its database, or belong to another relation in a new database
- * of that OID.  If the page cannot be read, the file leaves the list, so that the error is
- * raised only once.
+ * Pin the file's page, or return InvalidBuffer if the file cannot be a logged sequence.  That
+ * can happen even to a listed file: it may have been dropped with its database, and a new
+ * database of the same OID may use its name for another relation.  If the page cannot be read,
+ * the file leaves the list, so that the error is raised only once.
  */
 static Buffer
 pin_page(const RelFileLocator *locator)
@@ -186,8 +191,8 @@ pin_page(const RelFileLocator *locator)
 }
 
 /*
- * End the page's window if it is a wide one, and take the file off the list.  The
- * caller has locked the page exclusively, so no draw can list it in between.
+ * End the page's window if it is a wide one, and take the file off the list.  The caller has
+ * locked the page exclusively, so no draw can list the file again between those two steps.
  */
 static void
 end_locked_page(Buffer buffer, const RelFileLocator *locator)
@@ -200,8 +205,8 @@ end_locked_page(Buffer buffer, const RelFileLocator *locator)
 }
 
 /*
- * End the file's window if it is listed and was logged no later than logged_by.
- * Return false if the page is locked.  The caller holds the file's lock.
+ * End the file's window if it is listed and was logged no later than logged_by.  Return false
+ * if another process has the page locked.  The caller holds the lock that file_lock() names.
  */
 static bool
 try_end_page(const RelFileLocator *locator, TimestampTz logged_by)
@@ -246,11 +251,12 @@ file_lock(const RelFileLocator *locator)
 }
 
 /*
- * Take the files that this transaction drops off the list, before it commits.  Our
- * locks on their sequences keep anybody from listing them again.
+ * Take the files that this transaction drops off the list, before it commits.  Our locks on
+ * their sequences keep anybody from listing them again.
  *
- * Their windows are ended too, in case the transaction is rolled back after all.
- * That only spares a gap, so a page that is locked is left as it is.
+ * Their windows are ended too, because the files live on if the transaction is rolled back
+ * after all.  Ending them only spares a gap, which is not worth a wait, so a page that is
+ * locked is left as it is.
  */
 void
 expiry_end_dropped_files(void)
@@ -308,9 +314,10 @@ expiry_try_end_in_database(Oid database)
 }
 
 /*
- * End a wide window on any file of a template, listed or not.  The caller has
- * locked the template and nobody is connected to it, so the file cannot be dropped,
- * and whoever has its page locked is not waiting for a transaction.
+ * End a wide window on any file of a database that CREATE DATABASE is about to clone, whether
+ * or not the file is listed.  The caller has locked that template and nobody is connected to
+ * it.  So the file cannot be dropped, and we can wait for the page: whoever has it locked is
+ * not waiting for a transaction.
  */
 void
 expiry_end_template_file(const RelFileLocator *locator)
@@ -343,10 +350,10 @@ expiry_end_in_template(Oid database)
 }
 
 /*
- * A database's files have been copied to another tablespace: list the copies too.
- * The move can still fail, so the originals keep their places while there is room.
- * The caller's lock on the database keeps the worker away until only one of each
- * pair exists.
+ * A database's files have been copied to another tablespace, so list the copies too.  The move
+ * can still fail, so the originals stay listed, unless the list is full and a copy needs its
+ * original's entry.  The caller's lock on the database keeps the worker away until either the
+ * originals or the copies have been removed.
  */
 void
 expiry_follow_move(Oid database, Oid old_tablespace, Oid new_tablespace)
@@ -368,8 +375,8 @@ expiry_follow_move(Oid database, Oid old_tablespace, Oid new_tablespace)
 }
 
 /*
- * End the windows that are at least age_ms old, and return how soon to look again:
- * NAP_UNTIL_WOKEN if the list was empty.
+ * End the windows that are at least age_ms old, or all of them if that is 0.  Return how many
+ * milliseconds may pass before the next call, or NAP_UNTIL_WOKEN if the list was empty.
  */
 static long
 end_old_windows(long age_ms)
@@ -401,7 +408,10 @@ end_old_windows(long age_ms)
 		CommitTransactionCommand();
 	}
 
-	/* Standbys are sent only what is flushed.  We hold no lock or pin by now. */
+	/*
+	 * Flush our records, because standbys are sent only what is flushed.  We hold no lock or
+	 * pin by now, so a slow flush holds up no commit that drops a file.
+	 */
 	XLogFlush(last_record);
 	return nap_ms;
 }
@@ -416,8 +426,8 @@ set_open(bool open)
 }
 
 /*
- * Close the list when the worker exits for any reason.  After an error the worker may
- * still hold list_lock, so we release its LWLocks first.
+ * Refuse new wide windows when the worker exits for any reason, since nobody would end them.
+ * After an error the worker may still hold list_lock, so we release its LWLocks first.
  */
 static void
 close_list(int code, Datum arg)
@@ -426,7 +436,7 @@ close_list(int code, Datum arg)
 	set_open(false);
 }
 
-/* Open the list for as long as this worker lives. */
+/* Let backends list wide windows for as long as this worker lives. */
 void
 expiry_worker_starts(void)
 {
@@ -445,9 +455,9 @@ expiry_work(void)
 }
 
 /*
- * End all windows before the worker exits.  Backends may still be drawing or have a
- * page locked, so try for a second.  What is left is a gap at worst, and must not
- * hold up a shutdown.
+ * End all windows before the worker exits.  Backends may still be drawing or have a page
+ * locked, so keep trying for a second.  A window that is still left causes a gap at worst,
+ * which is no reason to hold up a shutdown.
  */
 void
 expiry_worker_stops(void)
@@ -463,7 +473,7 @@ expiry_size(void)
 	return sizeof(ExpiryList);
 }
 
-/* Attach to the list.  A new list is empty, and is closed until the worker starts. */
+/* Attach to the list.  A new list is empty, and takes no entries until the worker starts. */
 static void
 expiry_attach(void *memory, bool found)
 {

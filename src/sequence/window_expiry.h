@@ -22,7 +22,7 @@ extern void expiry_end_in_template(Oid database);
 extern void expiry_end_template_file(const RelFileLocator *locator);
 extern void expiry_follow_move(Oid database, Oid old_tablespace, Oid new_tablespace);
 
-/* For the worker */
+/* For our background worker */
 extern void expiry_worker_starts(void);
 extern long expiry_work(void);
 extern void expiry_worker_stops(void);
