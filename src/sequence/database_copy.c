@@ -3,17 +3,24 @@
  * database_copy.c
  *	  Wide windows in a database that is cloned or moved.
  *
- * A clone gets each page's log_cnt without the record behind it, so no page of the
- * template may have a wide window when it is copied.  The list in window_expiry.c does not
- * have them all: a crash empties the list, and can leave a wide count on a page that a
- * checkpoint wrote.  We cannot read another database's catalogs, so we look at its files
- * of one block.  Counts of up to 32 are the server's own, and are copied as they are on
- * stock.
+ * CREATE DATABASE and ALTER DATABASE ... SET TABLESPACE copy a whole database's files.  This
+ * file keeps them from leaving a wide window, one of more than the server's 32 values, that
+ * nobody will end.
  *
- * A move to another tablespace gives each file a new name, which the list must learn.
+ * A clone gets each page's log_cnt without the record behind it, and could hand out that many
+ * values again after a crash.  So no page of the template may have a wide window when it is
+ * copied.  The list in window_expiry.c does not have them all: a crash empties the list, and
+ * can leave a wide log_cnt on a page that a checkpoint wrote.  We cannot read another
+ * database's catalogs to find its sequences, so we look at each of its files that is one block
+ * long, as a sequence's is.  A log_cnt of up to 32 is copied as it would be without this
+ * library.
  *
- * The object access hook runs under the server's lock on the database, after the server
- * has seen that nobody is connected to it.  So no draw can widen a window meanwhile.
+ * A move to another tablespace changes each file's locator.  The list goes by locator, so it
+ * must learn the new ones.
+ *
+ * For both statements, the object access hook runs under the server's lock on the database,
+ * after the server has seen that nobody is connected to it.  So no draw can widen a window
+ * meanwhile.
  *
  *-------------------------------------------------------------------------
  */
@@ -70,7 +77,11 @@ database_before_utility(const Node *statement)
 	if (IsA(statement, CreatedbStmt))
 		copies_files = asks_for_file_copy((const CreatedbStmt *) statement);
 
-	/* A move may take long, and the worker cannot end the database's windows during it. */
+	/*
+	 * A move may take long, and its lock keeps our background worker from ending the
+	 * database's windows, so end them now.  We check ownership ourselves, so that only a user
+	 * who could move the database can make us do this.
+	 */
 	if (IsA(statement, AlterDatabaseStmt) && !RecoveryInProgress())
 	{
 		Oid database = get_database_oid(((const AlterDatabaseStmt *) statement)->dbname, true);
@@ -97,8 +108,8 @@ oids_in(Oid catalog)
 }
 
 /*
- * Return the template of the running CREATE DATABASE, or InvalidOid.  The hook is not told
- * the template, so we look for the database that the statement has share-locked.
+ * Return the template of the running CREATE DATABASE, or InvalidOid.  The object access hook
+ * is not told the template, so we look for the database that the statement has share-locked.
  */
 static Oid
 locked_template(void)
@@ -145,7 +156,7 @@ end_windows_in_tablespace(Oid database, Oid tablespace)
 	LocatorTablespace(locator) = tablespace;
 	LocatorDatabase(locator) = database;
 
-	/* An error here could be about a tablespace that the clone does not need. */
+	/* Only log a failure to read the directory, since the clone may not need this tablespace. */
 	while ((entry = ReadDirExtended(directory, path, LOG)) != NULL)
 	{
 		CHECK_FOR_INTERRUPTS();
@@ -174,8 +185,10 @@ before_clone(void)
 	expiry_end_in_template(source);
 
 	/*
-	 * file_copy ends with a checkpoint, after which the server disregards log_cnt.
-	 * It also reads no page, so it can copy a damaged database, and must stay able to.
+	 * The strategy file_copy needs no search for unlisted windows.  It ends with a checkpoint,
+	 * after which the server disregards a copied log_cnt and logs anew.  It also reads no
+	 * page, which lets it copy a damaged database, and our search would fail on a damaged
+	 * page.
 	 */
 	if (copies_files)
 		return;

@@ -3,14 +3,18 @@
  * detect.c
  *	  Which locks on sequences stand for draws.
  *
- * A draw leaves a lock on its sequence until the transaction ends, so the backend's locks
- * name every sequence that it drew from.  But currval(), lastval() and pg_sequences take
- * the same lock, and work that only reads must not write WAL or wait for a standby.  So we
- * note each sequence whose lock a reader was the first to take, and forget that note when
- * the wrapper of nextval() sees a draw.
+ * The server has no hook for drawing a value from a sequence, so this file works out which
+ * sequences a transaction drew from, and how sure we are of each.
  *
- * No wrapper sees the draws of an identity column or of C code, so we also note whether
- * either could have happened.  The invariant is that a lock counts as a draw unless we
+ * A draw leaves RowExclusiveLock on its sequence until the transaction ends, so the backend's
+ * locks name every sequence that it drew from.  But currval(), lastval() and pg_sequences take
+ * the same lock, and work that only reads must not write WAL or wait for a standby.  Our
+ * wrappers of those functions and of nextval() (fmgr_wrappers.c) tell the two apart.  We note
+ * each sequence that was first locked by a read, and forget that note when the wrapper of
+ * nextval() sees a draw from it.
+ *
+ * An identity column and C code draw "unseen", without passing through a wrapper, so we also
+ * note whether either could have run.  The invariant is that a lock counts as a draw unless we
  * know that it was only a read.
  *
  * All state is private to the backend and lasts for one transaction.
@@ -52,22 +56,22 @@ typedef struct OidEntry
 #include "lib/simplehash.h"
 
 /*
- * We remember draws from this many sequences.  Further ones count as unseen, which is as
- * safe.
+ * We remember draws from this many sequences, few enough to search in an array.  Draws from
+ * further ones count as unseen.  They are still made durable, because their locks show them.
  */
 #define SEEN_DRAWS 16
 
 /* What the current transaction has done that bears on draws */
 typedef struct Activity
 {
-	oidset_hash *read_first; /* sequences that a reader was the first to lock */
-	bool unwrapped_read;	 /* any lock may be a reader's */
+	oidset_hash *read_first; /* sequences that were first locked by a read */
+	bool unwrapped_read;	 /* a read may have run without its wrapper */
 	bool could_draw;		 /* something ran while the transaction was not read-only */
 	bool wrote;				 /* a statement ran that can fill an identity column */
 	bool c_code;			 /* an extension's C function has been prepared */
 	bool volatile_c_code;	 /* and at least one such function is volatile */
 	bool could_call;		 /* a function was prepared since detect_forget_run() */
-	int unseen_log_ahead;	 /* the lowest setting under which an unseen draw could run */
+	int unseen_log_ahead;	 /* the lowest sequence_log_ahead that an unseen draw had */
 	int nseen;				 /* entries in use in seen[] */
 } Activity;
 
@@ -105,6 +109,7 @@ detect_note_draw(Oid relid)
 	else
 		activity.unseen_log_ahead = Min(activity.unseen_log_ahead, log_ahead);
 
+	/* The sequence's lock now stands for a draw, even if a read took it first. */
 	if (unlikely(activity.read_first))
 		oidset_delete(activity.read_first, relid);
 }
@@ -121,8 +126,8 @@ detect_note_read(Oid relid)
 }
 
 /*
- * Note that a function which reads sequences may run without its wrapper.  From now on we
- * cannot tell which locks are a reader's.
+ * Note that a function which reads sequences may run without its wrapper.  From now on any
+ * lock on a sequence may have been taken by a read.
  */
 void
 detect_note_unwrapped_read(void)
@@ -141,8 +146,9 @@ note_unseen_drawer(void)
 }
 
 /*
- * Note that C code, which can draw without calling a wrapper, is about to run.  Only
- * volatile code is suspected of drawing from a sequence that a reader locked first.
+ * Note that C code, which can draw without calling a wrapper, is about to run.  If a sequence
+ * was first locked by a read, we suspect only volatile code of drawing from it too, since a
+ * function that draws has a side effect and should be declared volatile.
  */
 void
 detect_note_c_code(bool is_volatile)
@@ -161,10 +167,10 @@ detect_note_writer(void)
 }
 
 /*
- * Note a function that is not built in and is being prepared for execution, if it is
- * written in C and is not one of ours.  A procedural language draws through expressions,
- * which the wrapper sees, but C need not.  With only_triggers, a function that is no
- * trigger is disregarded.
+ * A function that is not built in is being prepared for execution.  Note it as C code if it is
+ * written in C and is not one of ours.  A procedural language draws through SQL expressions,
+ * which call our wrapper of nextval(), but C code can call the server directly.  With
+ * only_triggers, a function that is no trigger is disregarded.
  */
 void
 detect_note_function(Oid funcid, bool only_triggers)
@@ -172,14 +178,21 @@ detect_note_function(Oid funcid, bool only_triggers)
 	HeapTuple tuple;
 	Form_pg_proc proc;
 
-	/* While no policy applies, spare the catalog lookup and assume the worst. */
+	/*
+	 * While no draw is protected, spare the catalog lookup.  sequence_sync may yet be turned
+	 * on before the commit, so assume that the function is volatile C code.
+	 */
 	if (!policy_may_apply())
 	{
 		detect_note_c_code(true);
 		return;
 	}
 
-	/* PL/pgSQL can call what it prepared for an earlier statement. */
+	/*
+	 * A function in any language may run C code that we are not told of again, because
+	 * PL/pgSQL keeps the expressions that it prepared for an earlier statement of the
+	 * transaction.
+	 */
 	activity.could_call = true;
 
 	tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(funcid));
@@ -212,7 +225,10 @@ detect_forget_run(void)
 	activity.could_call = false;
 }
 
-/* Has the transaction been read-only throughout? */
+/*
+ * Has the transaction been read-only throughout, so that it cannot have drawn from a logged
+ * sequence?  XactReadOnly alone does not tell, since it can be set after a draw.
+ */
 bool
 detect_is_read_only(void)
 {
@@ -220,7 +236,7 @@ detect_is_read_only(void)
 		   !TransactionIdIsValid(GetTopTransactionIdIfAny());
 }
 
-/* Could this sequence, which a reader may have locked, also have been drawn from unseen? */
+/* A read may have taken our lock on this sequence.  Could there also have been an unseen draw? */
 static bool
 may_have_drawn_unseen(Oid relid)
 {
@@ -231,17 +247,19 @@ may_have_drawn_unseen(Oid relid)
 		return true;
 
 	/*
-	 * An identity column draws only when its table is written.  A transaction that has an
-	 * XID may have written in a way that our hooks do not see.
+	 * That leaves identity columns, whose sequences have an internal dependency on their
+	 * tables.  Such a column draws only when its table is written.  A transaction that has an
+	 * XID may have written in a way that our hooks do not see, so it counts as having written.
 	 */
 	return (activity.wrote || TransactionIdIsValid(GetTopTransactionIdIfAny())) &&
 		   sequenceIsOwned(relid, DEPENDENCY_INTERNAL, &table, &column);
 }
 
 /*
- * Return how sure we are that the transaction drew from a sequence, and how many values
- * may be logged ahead for it.  The caller holds a draw's lock on the sequence.  Unless the
- * answer is DRAW_NONE this may read the label, and so wait for a lock on pg_seclabel.
+ * Return how sure we are that the transaction drew from a sequence, and how many values may be
+ * logged ahead for it.  The caller holds RowExclusiveLock on the sequence.  Unless the answer
+ * is DRAW_NONE, this may read the sequence's security label, which can wait for a lock on
+ * pg_seclabel.
  */
 Draw
 detect_draw(Oid relid)

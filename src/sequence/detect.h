@@ -13,10 +13,11 @@ typedef enum DrawEvidence
 {
 	DRAW_NONE,	   /* the sequence was only read */
 	DRAW_DOUBTFUL, /* it was read first, but a draw could have gone unseen */
-	DRAW_LOCKED,   /* nothing that we saw took its lock */
+	DRAW_LOCKED,   /* no read that we saw took the lock, so we assume a draw */
 	DRAW_SEEN,	   /* a wrapper or durable() saw a draw */
 } DrawEvidence;
 
+/* What we know of a transaction's draws from one sequence */
 typedef struct Draw
 {
 	Oid relid;

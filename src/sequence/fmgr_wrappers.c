@@ -3,13 +3,17 @@
  * fmgr_wrappers.c
  *	  Wrappers around nextval() and the functions that read a sequence.
  *
+ * The wrappers tell detect.c of each draw and each read as it happens, and let sync.c wait
+ * before nextval() returns its value.
+ *
  * We point these functions' entries in the server's table of built-in functions at our
- * wrappers.  So we see each real call, wherever its expression came from, and change no
- * plan.  A wrapper always calls the function that it replaced, which still does the work
- * and checks the privileges.
+ * wrappers.  Every SQL call goes through that table, so we see each one, wherever its
+ * expression came from, and change no plan.  A wrapper always calls the function that it
+ * replaced, which still does the work and checks the privileges.
  *
  * Where the platform refuses to let us write to the table, we see only which functions are
- * prepared for execution, and tell detect.c to assume the worst.
+ * prepared for execution.  We then tell detect.c that nextval() may draw unseen, as C code
+ * does, and that a read may have taken any of the locks.
  *
  * The table is written once, at library start-up, and needs no lock.
  *
@@ -37,10 +41,13 @@ static PGFunction next_lastval;
 static PGFunction next_last_value;
 static PGFunction next_get_data;
 
-static bool wrapped;
+static bool wrapped;		/* are all the wrappers in place? */
 static bool lastval_called; /* in this transaction */
 
-/* Draw a value, and return it once it is as durable as the policy demands by now. */
+/*
+ * This is the wrapper of nextval().  Under "immediate" it returns only once the value is
+ * durable.
+ */
 static Datum
 wrapped_nextval(PG_FUNCTION_ARGS)
 {
@@ -53,15 +60,16 @@ wrapped_nextval(PG_FUNCTION_ARGS)
 }
 
 /*
- * Call a function that reads the sequence in its first argument.  The read is noted before
- * the call, because the call can fail after it has taken the lock.
+ * Call a function that reads the sequence in its first argument.  If we do not hold the
+ * sequence's lock yet, tell detect.c that a read takes it.  That is done before the call,
+ * because the call can fail after it has taken the lock.
  */
 static Datum
-read_sequence(PGFunction reader, FunctionCallInfo fcinfo)
+read_sequence(PGFunction function, FunctionCallInfo fcinfo)
 {
 	if (!holds_drawing_lock(PG_GETARG_OID(0)))
 		detect_note_read(PG_GETARG_OID(0));
-	return reader(fcinfo);
+	return function(fcinfo);
 }
 
 /* This is the wrapper of currval(). */
@@ -79,8 +87,8 @@ wrapped_last_value(PG_FUNCTION_ARGS)
 }
 
 /*
- * This is the wrapper of pg_get_sequence_data().  That function takes a draw's lock in
- * 18.1 and no longer in 18.3, so we note a read only if the lock has appeared.
+ * This is the wrapper of pg_get_sequence_data().  That function takes the same lock as a draw
+ * in PostgreSQL 18.1, and no longer in 18.3, so we note a read only if the lock has appeared.
  */
 static Datum
 wrapped_get_data(PG_FUNCTION_ARGS)
@@ -128,7 +136,7 @@ fmgr_wrappers_end_transaction(void)
 
 /* Is this a built-in function that can take a draw's lock without drawing? */
 static bool
-is_reader(Oid funcid)
+is_read_function(Oid funcid)
 {
 	return funcid == F_CURRVAL || funcid == F_LASTVAL || funcid == F_PG_SEQUENCE_LAST_VALUE ||
 		   funcid == F_PG_GET_SEQUENCE_DATA;
@@ -145,7 +153,7 @@ fmgr_wrappers_note_function(Oid funcid)
 		detect_note_function(funcid, false);
 	else if (!wrapped && funcid == F_NEXTVAL)
 		detect_note_c_code(true);
-	else if (!wrapped && is_reader(funcid))
+	else if (!wrapped && is_read_function(funcid))
 		detect_note_unwrapped_read();
 }
 
@@ -160,7 +168,7 @@ function_needs_hook(Oid funcid)
 {
 	if (funcid >= FirstUnpinnedObjectId)
 		detect_note_function(funcid, true);
-	else if (wrapped && (funcid == F_NEXTVAL || is_reader(funcid)))
+	else if (wrapped && (funcid == F_NEXTVAL || is_read_function(funcid)))
 		return true;
 
 	return prev_needs_fmgr_hook && prev_needs_fmgr_hook(funcid);
@@ -173,7 +181,11 @@ fmgr_wrappers_init(void)
 	prev_needs_fmgr_hook = needs_fmgr_hook;
 	needs_fmgr_hook = function_needs_hook;
 
-	/* nextval() comes first, because a reader's wrapper is sound only if draws are seen. */
+	/*
+	 * nextval() comes first, and a failure stops the rest.  If reads were noted while
+	 * nextval() had no wrapper, a draw that followed a read would be taken for part of that
+	 * read.
+	 */
 	wrapped = overwrite_builtin(F_NEXTVAL, wrapped_nextval, &next_nextval) &&
 			  overwrite_builtin(F_CURRVAL, wrapped_currval, &next_currval) &&
 			  overwrite_builtin(F_LASTVAL, wrapped_lastval, &next_lastval) &&

@@ -3,14 +3,16 @@
  * identity_plan.c
  *	  Plans for the draws that the wrapper does not see.
  *
- * An identity column draws without a function call.  Under "immediate" its default
- * is put inside remote_wal.durable() before the query is planned, and so is nextval()
- * on a platform that refuses the wrapper.  Values and permission checks stay the
- * server's own.  Only plans change; nothing stored does.
+ * Under the mode "immediate", a value must be durable before the query uses it.  Our wrapper
+ * of nextval() sees to that for most draws, but an identity column draws without a function
+ * call.  So our planner hook puts the column's default inside remote_wal.durable(), which
+ * waits.  It does the same to calls of nextval() on a platform where the wrapper cannot be
+ * installed.  Values and permission checks stay the server's own.  Only plans change; nothing
+ * stored does.
  *
  * A cached plan keeps its durable() calls, or its lack of them.  So settings.c and label.c
- * reset the plan cache whenever "immediate" may have come or gone.  All state here is
- * private to the backend.
+ * reset the plan cache whenever "immediate" may have come or gone.  All state here is private
+ * to the backend.
  *
  *-------------------------------------------------------------------------
  */
@@ -40,7 +42,7 @@ static planner_hook_type next_planner;
 /* Does nextval() lack its wrapper, so that its calls need durable() too? */
 static bool nextval_is_unseen;
 
-/* Has this backend made a plan that should have had durable(), without the extension? */
+/* Has this backend made a plan that lacks durable() because the extension was not installed? */
 static bool lacked_extension;
 
 /*
@@ -160,7 +162,10 @@ durable_function(void)
 	{
 		Form_pg_proc proc = (Form_pg_proc) GETSTRUCT(tuple);
 
-		/* Whoever owns a schema of that name must not get into others' plans. */
+		/*
+		 * Any user might own a schema named remote_wal, and must not get a function into other
+		 * users' plans.  Only a superuser can create a function in C.
+		 */
 		if (proc->prolang == ClanguageId)
 			result = proc->oid;
 		ReleaseSysCache(tuple);
@@ -171,10 +176,13 @@ durable_function(void)
 /*
  * Plan a query, with durable() around the draws that need it.
  *
- * The end of the statement makes up for a missing durable(), which happens if the database
- * lacks the extension or a label arrives while the plan runs.  For that, the plan gets its
- * sequences as dependencies, and pg_seclabel as a sign that it has them.  CREATE EXTENSION
- * discards the plan by granting on its schema.
+ * A plan lacks a durable() that it needs if the database does not have the extension, or if a
+ * sequence is labelled "immediate" while the plan runs.  sync_after_writer() then waits at the
+ * end of the statement instead.  To tell it which sequences to wait for, we add them to the
+ * plan's relationOids.  We add pg_seclabel too, as a sign that they are there.
+ *
+ * Such a plan does not outlive CREATE EXTENSION.  The script grants privileges on its schema,
+ * and any change to a schema discards all cached plans.
  */
 static PlannedStmt *
 plan_with_draws(PLANNER_PARAMS)
@@ -221,7 +229,10 @@ may_have_unseen_draws(const Query *parse)
 static PlannedStmt *
 identity_planner(PLANNER_PARAMS)
 {
-	/* We ask for every query, so that commits in a database without labels have nothing to do. */
+	/*
+	 * Until we have looked, labels_may_exist() is true, and each commit must go through the
+	 * backend's locks.  So look for every query, which costs nothing once the answer is known.
+	 */
 	labels_try_look_up();
 
 	if ((labels_may_exist() || setting_is_immediate()) && may_have_unseen_draws(parse))

@@ -3,15 +3,16 @@
  * label.c
  *	  SECURITY LABEL FOR remote_wal: a policy for one sequence.
  *
- * This file parses labels, checks them when they are set, and caches them for each
- * backend.  A label applies to all of a transaction's draws if it was in force at any time
- * in that transaction.
+ * A sequence's owner can give it a security label such as 'sync=on, commit=on, log_ahead=0',
+ * which protects its draws in every session.  This file parses labels, checks them when they
+ * are set, and caches them for each backend.  A label applies to all of a transaction's draws
+ * if it was in force at any time in that transaction.
  *
- * Few databases have labels, so a connection finds out once whether its own does.  The
- * server sends no invalidation for a label, so we send one for pg_seclabel itself.
- * Setting a label takes ShareRowExclusiveLock on the sequence, which excludes draws until
- * the commit.  Whoever draws next therefore receives the invalidation when it gets the
- * sequence's lock, and cannot go by a stale label.
+ * Few databases have labels, so a connection finds out once whether its own does, and
+ * otherwise looks up none.  The server sends no invalidation when a label changes, so we send
+ * a relcache invalidation for pg_seclabel itself.  Setting a label takes ShareRowExclusiveLock
+ * on the sequence, which excludes draws until the commit.  Whoever draws next therefore
+ * receives the invalidation when it gets the sequence's lock, and cannot go by a stale label.
  *
  *-------------------------------------------------------------------------
  */
@@ -45,7 +46,10 @@ typedef struct CachedLabel
 	Label label;
 } CachedLabel;
 
-/* This counts invalidations.  What we read is kept only if none came in during the read. */
+/*
+ * This counts the invalidations for all labels.  What we read from the catalog is cached only
+ * if none came in during the read, since it could be stale otherwise.
+ */
 static uint64 invalidations;
 /* Does this database have labels?  Both are false until we have found out. */
 static bool known_absent;
@@ -119,7 +123,8 @@ parse_log_ahead(const char *text, const char *value)
 
 /*
  * Parse one key=value item into *label, and reject a repeated key.  An unknown key is rejected
- * in a new label.  In a stored one it comes from a later release, and must not stop draws.
+ * in a new label.  In a stored label it is ignored: it must come from a later release, and an
+ * error would make every draw from the sequence fail.
  */
 static void
 parse_item(const char *text, const char *item, bool is_stored, Label *label)
@@ -197,7 +202,10 @@ relation_changed(Datum arg, Oid relid)
 	hash_destroy(cache);
 	cache = NULL;
 
-	/* Whether a plan calls durable() was decided by the labels when it was made. */
+	/*
+	 * A plan has durable() around an identity default only if the policy was "immediate" when
+	 * the plan was made (identity_plan.c), so a change of label can make cached plans wrong.
+	 */
 	ResetPlanCache();
 }
 
@@ -241,6 +249,8 @@ labels_try_look_up(void)
 	if (asked_at == invalidations)
 	{
 		known_to_exist = found;
+
+		/* A label that this transaction has removed stays in force until the transaction ends. */
 		known_absent = !found && earlier_labels == NULL;
 	}
 }
@@ -307,8 +317,8 @@ stricter_label(Label a, Label b)
 }
 
 /*
- * Return the label that applies to this transaction's draws.  Like the setting, a label
- * covers the whole transaction if it was in force at any time in it.
+ * Return the label that applies to this transaction's draws.  Like sequence_sync, a label
+ * applies to the whole transaction if it was in force at any time in it.
  */
 Label
 label_in_force(Oid relid)
@@ -325,8 +335,9 @@ label_in_force(Oid relid)
  * The new one is kept because it can be rolled back to a savepoint after draws were made
  * under it.
  *
- * We remember "immediate" as "on".  Values that were drawn under "immediate" are durable
- * already, and no plan then outlives the label that it was made for.
+ * We remember "immediate" as "on".  That is enough, because values that were drawn under
+ * "immediate" are durable already.  It also means that a plan gets durable() only from a
+ * stored label, and not from a remembered one that lapses with the transaction.
  */
 static void
 remember_labels(Oid relid, Label new_label)
@@ -346,7 +357,7 @@ remember_labels(Oid relid, Label new_label)
 	((CachedLabel *) hash_search(earlier_labels, &relid, HASH_ENTER, NULL))->label = label;
 }
 
-/* Forget the earlier labels.  Their table goes with the transaction's memory context. */
+/* Forget the earlier labels.  Their hash table goes with the transaction's memory context. */
 void
 label_end_transaction(void)
 {
@@ -371,7 +382,12 @@ check_label(const ObjectAddress *object, const char *text)
 				 errhint("Label a sequence: SECURITY LABEL FOR remote_wal ON SEQUENCE name IS 'sync=on, log_ahead=0'. pg_get_serial_sequence() names a column's.")));
 	label = text ? parse_label(text, false) : NO_LABEL;
 
-	/* The library of 0.2.0 would fail every draw, on a standby that is promoted with it. */
+	/*
+	 * Version 0.2.0 of the library rejects the key "commit" even in a stored label, so a
+	 * standby that was promoted with that library would fail every draw from the sequence.
+	 * Updating the extension to 0.3.0 is how the administrator says that no such standby is
+	 * left.
+	 */
 	if (label.commit != NO_FLOOR && extension_visible_version() < EXTENSION_0_3_0)
 		ereport(ERROR,
 				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
@@ -384,9 +400,9 @@ check_label(const ObjectAddress *object, const char *text)
 }
 
 /*
- * Register our label provider if this SECURITY LABEL statement names it.  With two
- * providers, a statement that names neither is an error, so ours is registered only in a
- * session that uses it.
+ * Register our label provider if this SECURITY LABEL statement names it.  Once two providers
+ * are registered, the server rejects a statement without a FOR clause.  Registering ours at
+ * start-up would thus break such statements for another provider's users.
  */
 void
 label_before_statement(const SecLabelStmt *statement)

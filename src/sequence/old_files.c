@@ -3,14 +3,15 @@
  * old_files.c
  *	  The sequence files that this transaction has replaced or dropped.
  *
- * ALTER SEQUENCE gives a sequence a new file, and DROP takes its file away.  The old
- * file stays on disk until the commit.  It is the sequence again if the commit is lost
- * in a crash or failover, or if a prepared transaction is rolled back, so the values
- * that were drawn from it before the change still need protection.
+ * ALTER SEQUENCE gives a sequence a new file, and DROP takes its file away.  The old file
+ * stays on disk until the commit.  It becomes the sequence again if the commit is lost in a
+ * crash or failover, or if a prepared transaction is rolled back, so the values that were
+ * drawn from it before the change still need protection.  This file finds such files for
+ * sync.c, and logs their positions.
  *
- * The catalogs no longer lead to such a file.  We find it among the files that the
- * commit will remove, and know it by its page.  Our lock on the sequence keeps other
- * backends from drawing from it.
+ * The catalogs no longer lead to an old file.  We look among the files that the commit will
+ * remove, and recognise a sequence's by the layout of its page.  Our lock on the sequence
+ * keeps other backends from drawing from it.
  *
  *-------------------------------------------------------------------------
  */
@@ -36,9 +37,9 @@ is_among(const RelFileLocator *file, const RelFileLocator *files, int count)
 }
 
 /*
- * Go through the logged sequence files that were there before this transaction and that
- * its commit removes, and return whether there are any.  If last_record is given, log the
- * exact position of each, and return the end of the last record in it.
+ * Go through the logged sequence files that were there before this transaction and that its
+ * commit removes, and return whether there are any.  If last_record is not NULL, also log the
+ * exact position of each file, and set *last_record to the end of the last of those records.
  */
 static bool
 visit_old_files(XLogRecPtr *last_record)

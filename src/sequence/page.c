@@ -3,26 +3,32 @@
  * page.c
  *	  Finding or writing a WAL record that covers a sequence's values.
  *
- * The page's own LSN does not always cover them.  log_cnt tells the server how many
- * values it may hand out without logging, and can be there with no record behind it:
- * cloning a database, SET LOGGED and some forms of ALTER SEQUENCE copy the tuple,
- * log_cnt and all.  A checkpoint can also move the redo pointer past the record
- * between nextval()'s look at it and its dirtying the page.
+ * Given a sequence that the transaction drew from, this file returns an LSN that "covers" the
+ * values handed out so far: replay up to that LSN leaves the sequence beyond them.
  *
- * So a page is trusted only if its LSN is that of a record we wrote, and is past
- * the redo pointer.  Otherwise we write one.
+ * The page's own LSN does not always cover them.  log_cnt tells the server how many values it
+ * may hand out without logging, and can be there with no record behind it: cloning a database,
+ * SET LOGGED and some forms of ALTER SEQUENCE copy the tuple, log_cnt and all.  A checkpoint
+ * can also move the redo pointer past the page's last record after nextval() has compared the
+ * two, and before nextval() dirties the page.  Recovery then sees neither the record nor the
+ * draw.
  *
- * A record for a file that ALTER SEQUENCE has just made is worth nothing without
- * that transaction's commit record, which comes later and may never reach a
- * standby.  Other transactions do not trust it; the one they write follows the
- * commit.
+ * So we trust a page only if its LSN is that of a record we wrote, and is past the redo
+ * pointer.  Otherwise we write a record.
  *
- * A window is renewed before it runs out.  While the record before the last still
- * covers the page, a draw waits for that older record, which is usually durable already.
+ * A record for a file that CREATE or ALTER SEQUENCE has just made is worth nothing without
+ * that transaction's commit record, which comes later and may never reach a standby.  So other
+ * transactions do not trust such a record.  They write their own, which follows that commit
+ * record in the WAL.
  *
- * Which record we wrote is kept in a slot for each shared buffer, protected by
- * that buffer's content lock.  A slot is never cleared: it names its file, so it
- * does not match a copy of the page that comes to use the same buffer.
+ * Each of our records logs a window of values ahead (window.c), and is renewed before the
+ * window runs out.  While the record before the last still covers the page's position, a draw
+ * waits for that older record, which is usually durable already.
+ *
+ * To recognise our records, we keep a slot for each shared buffer, protected by that buffer's
+ * content lock.  We are not told when a buffer is evicted, so a slot is never cleared.  It
+ * names its file instead, and so does not match another sequence, or a copy of the page, that
+ * comes to use the same buffer.
  *
  *-------------------------------------------------------------------------
  */
@@ -54,8 +60,9 @@ typedef struct BufferSlot
 	Window window;
 
 	/*
-	 * The end of the record before this one, if that was ours too.  The lead is how many
-	 * values further it reached than this one, and is usually negative.
+	 * previous_lsn is the end of the record before this one, or invalid if that record was not
+	 * ours.  previous_lead is how many values further that record reached than this one does.
+	 * It is usually negative, since a new record normally reaches further.
 	 */
 	XLogRecPtr previous_lsn;
 	int64 previous_lead;
@@ -107,7 +114,10 @@ open_page(LockedSequence *seq, Relation rel)
 
 	seq->rel = rel;
 
-	/* Most sessions draw from one sequence over and over; spare those the lookup. */
+	/*
+	 * Most sessions draw from one sequence over and over.  Trying the last buffer first spares
+	 * them the lookup in the buffer mapping table.
+	 */
 	if (!BufferIsValid(recent) ||
 		!ReadRecentBuffer(*RelationGetLocator(rel), MAIN_FORKNUM, 0, recent))
 		recent = ReadBuffer(rel, 0);
@@ -152,8 +162,9 @@ last_record_is_ours(const LockedSequence *seq)
 }
 
 /*
- * Must we write a record?  We must if the last one is not ours, or if recovery could start
- * after it.  We also renew a window that is due, unless the draw is in doubt.
+ * Must we write a record?  We must if the page's last record is not ours, or if recovery could
+ * start after it.  We also renew a window that is due, except for a doubtful draw: that may
+ * have been only a read, which should not log further ahead.
  */
 static bool
 needs_record(const LockedSequence *seq, const Draw *draw)
@@ -165,8 +176,9 @@ needs_record(const LockedSequence *seq, const Draw *draw)
 }
 
 /*
- * Return how many values to log ahead, and put a wide window on the expiry list.  What may
- * not have been a draw must not make a gap.  The caller has locked the page exclusively.
+ * Return how many values to log ahead, and put a wide window on the list in window_expiry.c.
+ * Values that are logged ahead become a gap after a crash, so we add none unless we are sure
+ * enough that there was a draw.  The caller has locked the page exclusively.
  */
 static int32
 choose_window(const LockedSequence *seq, const Draw *draw, TimestampTz now)
@@ -174,13 +186,16 @@ choose_window(const LockedSequence *seq, const Draw *draw, TimestampTz now)
 	const BufferSlot *slot = seq->slot;
 	int32 size;
 
-	/* setval(), RESTART and the worker log an exact position.  Leave it exact. */
+	/*
+	 * setval(), RESTART and window_expiry.c log the exact position, with a log_cnt of 0.  If
+	 * the page looks like that, log the exact position again, so as to add no gap.
+	 */
 	if (!seq->data->is_called || (!last_record_is_ours(seq) && seq->data->log_cnt == 0))
 		return 0;
 
 	/*
-	 * After a checkpoint the page on disk is exact too.  Only a draw that we saw changes
-	 * that.
+	 * With no record since the redo pointer, recovery would take the position from the page on
+	 * disk, and skip no values.  We give that up only for a draw that we saw happen.
 	 */
 	if (seq->lsn <= GetRedoRecPtr() && draw->evidence != DRAW_SEEN)
 		return 0;
@@ -190,14 +205,19 @@ choose_window(const LockedSequence *seq, const Draw *draw, TimestampTz now)
 		return window_next(NULL, &seq->params, seq->data->last_value,
 						   (int) Min(seq->data->log_cnt, draw->log_ahead), false, now);
 
-	/* The last window counts as used up by draws, unless a checkpoint ended it. */
+	/*
+	 * The last window counts as used up by draws, unless a checkpoint has begun since its
+	 * record.  A checkpoint forces a new record however few values were drawn, so it must not
+	 * make the window grow.
+	 */
 	size = window_next(slot_applies(seq) ? &slot->window : NULL, &seq->params,
 					   seq->data->last_value, draw->log_ahead, slot->lsn > GetRedoRecPtr(), now);
 
 	/*
-	 * A wide window needs a place on the expiry list.  A file that this transaction made
-	 * may yet vanish, so the worker must not write to it; our commit ends its window
-	 * instead.
+	 * A wide window must be listed in window_expiry.c, so that our background worker ends it.
+	 * If it cannot be listed, we fall back on the server's size.  A file that this transaction
+	 * made is not listed: a rollback would remove it, so the worker must not write to it.  Our
+	 * commit ends that file's window instead.
 	 */
 	if (size > BASE_WINDOW && !file_is_new(seq->rel) &&
 		!expiry_enlist(RelationGetLocator(seq->rel), now))
@@ -264,14 +284,15 @@ read_position(const LockedSequence *seq, Position *position)
 }
 
 /*
- * Return an LSN that covers the page's position, after writing a record if one is needed.
- * If the new record is not needed yet, the worker is asked to flush it.  We wait for no
- * flush here, and hold no page lock on return.
+ * Return an LSN that covers the page's position, after writing a record if one is needed.  If
+ * the record before the new one still covers the position, we return the older LSN, and ask
+ * the worker to flush the new record before a draw needs it.  We wait for no flush here, and
+ * hold no page lock on return.  If "position" is not NULL, it is filled in.
  */
 static XLogRecPtr
 cover_page(Relation rel, const Draw *draw, Position *position)
 {
-	/* The last record that one of our draws needed before it was flushed */
+	/* The last record that this backend needed before it was flushed; see window_begin() */
 	static XLogRecPtr outrun_lsn;
 	LockedSequence seq;
 	bool renewed = false;
@@ -330,6 +351,10 @@ sequence_page_cover(Draw draw, bool committing, Position *position)
 	cover.replaced_file = RelationFileSubid(rel) != InvalidSubTransactionId &&
 						  rel->rd_createSubid == InvalidSubTransactionId;
 
+	/*
+	 * The commit has already ended any wide window on a new file, in
+	 * sequence_page_narrow_if_new().  Nobody would end one that we logged now.
+	 */
 	if (cover.needs_commit && committing)
 		draw.log_ahead = Min(draw.log_ahead, BASE_WINDOW);
 	if (RelationNeedsWAL(rel))
@@ -356,8 +381,9 @@ sequence_page_position(Oid relid, Position *position)
 }
 
 /*
- * If this transaction made the sequence's file, end a wide window on it.  ALTER
- * SEQUENCE may have copied one, whatever this session's settings.
+ * If this transaction made the sequence's file, end a wide window on it, because such a file
+ * is not on the list in window_expiry.c.  Even a session that logs no wide windows must do
+ * this, since ALTER SEQUENCE may have copied the log_cnt of another session's window.
  */
 void
 sequence_page_narrow_if_new(Oid relid)
@@ -374,7 +400,10 @@ sequence_page_narrow_if_new(Oid relid)
 			write_record(&seq, (Window){GetCurrentTimestamp(), 0});
 		else if (seq.data->log_cnt > BASE_WINDOW)
 		{
-			/* At wal_level = minimal, the commit syncs or logs the page as it is. */
+			/*
+			 * At wal_level = minimal a new file gets no records.  The commit syncs or logs the
+			 * page as it is, so changing the page is enough.
+			 */
 			seq.data->log_cnt = 0;
 			MarkBufferDirty(seq.buffer);
 		}

@@ -22,7 +22,7 @@ typedef struct Cover
 	 * out so far.  Invalid if the sequence is not WAL-logged.
 	 */
 	XLogRecPtr lsn;
-	bool needs_commit;	/* lsn covers them only if our commit is replayed too */
+	bool needs_commit;	/* lsn covers the values only if our commit is replayed too */
 	bool replaced_file; /* earlier draws may have come from a file that the commit removes */
 } Cover;
 
@@ -33,7 +33,7 @@ typedef struct SequenceState
 	int64 logged_value; /* what the page's last record is meant to hold */
 	bool is_called;
 	XLogRecPtr lsn;
-	int32 window; /* -1 if that record is not ours */
+	int32 window; /* that record's window size, or -1 if the record is not ours */
 } SequenceState;
 
 extern void sequence_page_init(void);

@@ -3,20 +3,24 @@
  * standby_wait.c
  *	  Waiting until an LSN is on disk here and on the synchronous standbys.
  *
- * A wait returns only when its LSN is durable; any other way out is an error.
- * SyncRepWaitForLSN() cannot promise that.  It is made for a commit that cannot be undone,
- * so it answers a cancel by returning.  And it goes by WalSndCtl->lsn, the "mark", which
- * may have been set by a standby that is no longer the synchronous one.
+ * This file flushes the WAL up to an LSN, and waits for the synchronous standbys to confirm
+ * it.  A wait returns only when its LSN is durable; any other way out is an error.
  *
- * So we ask standbys.c about the standbys that are synchronous now.  The server's queue of
- * waiters serves only to wake us.  It cannot do that for an LSN below the mark, and then
- * we poll.  We join and leave the queue under SyncRepLock, and serve interrupts only while
- * we are out of it, so an error never leaves us queued.
+ * SyncRepWaitForLSN() cannot promise that.  It is made for a commit that cannot be undone, so
+ * it answers a cancel by returning.  And it goes by WalSndCtl->lsn, the highest LSN that has
+ * been confirmed, which we call the "mark".  The mark may have been set by a standby that is
+ * no longer the synchronous one.
  *
- * Most draws need not wait at all: a window is renewed while it still has values, and the
+ * So we ask standbys.c about the standbys that are synchronous now, and join the server's
+ * queue of waiters only to be woken.  WAL senders wake a waiter when the mark reaches its LSN,
+ * so for an LSN that is below the mark already we must poll.  We join and leave the queue
+ * under SyncRepLock, and serve interrupts only while we are out of it, so an error never
+ * leaves us queued.
+ *
+ * Most draws need not wait at all: page.c renews a window while it still has values, and the
  * new record reaches the standbys before a draw needs it.  The WAL writer would flush that
- * record too late, so we ask the worker to, through one atomic variable.  The request is
- * only a hint, since a wait flushes for itself.
+ * record too late, so we ask our background worker to flush it, through one atomic variable.
+ * The request is only a hint, since a wait flushes for itself.
  *
  *-------------------------------------------------------------------------
  */
@@ -47,23 +51,27 @@
 #include "sequence/standby_wait.h"
 #include "sequence/standbys.h"
 
+/* A wait looks at the standbys and its timeouts at least this often, even if nothing wakes it. */
 #define LONGEST_NAP_MS 100
 
 /*
- * A wait that has lasted this long reloads the settings, though a statement may be
- * running.
+ * A wait that has lasted this long serves a pending reload of the configuration, though a
+ * statement may be running.  See serve_interrupts().
  */
 #define RELOAD_AFTER_MS 1000
 
 typedef struct Wait
 {
 	XLogRecPtr lsn;
-	SyncCommitLevel floor; /* under the settings, which can change during the wait */
+	SyncCommitLevel floor; /* the least commit level; the settings may ask for more */
 	TimestampTz started;
 	bool is_logged; /* has the log been told that the wait is long? */
 } Wait;
 
-/* This releases what must not be held through a wait for a standby. */
+/*
+ * This is called before each sleep, to release what must not be held through a wait for a
+ * standby, such as the pages that sidecar/batch.c keeps pinned.
+ */
 static void (*before_sleep)(void);
 
 /* In shared memory: the highest LSN that the worker has been asked to flush */
@@ -90,9 +98,9 @@ is_confirmed(const Wait *wait)
  * Join the server's queue, to be woken when the mark reaches the LSN or a little sooner.
  * Return false, without joining, if the mark is there already.
  *
- * The queue is in order of LSN, and the server asserts that no two are equal.  Many
- * backends can wait for one record, so each takes a free odd LSN before its end.  No
- * commit record can end at an odd LSN.
+ * The queue is in order of LSN, and the server asserts that no two are equal.  Many backends
+ * can wait for one record, so each queues under a free odd LSN just before the record's end.
+ * Records end at aligned LSNs, so an odd one cannot equal that of a waiting commit either.
  */
 static bool
 join_queue(const Wait *wait)
@@ -100,7 +108,7 @@ join_queue(const Wait *wait)
 	int queue = queue_for(setting_commit_level(wait->floor));
 	SharedLink *head = SharedListHead(&WalSndCtl->SyncRepQueue[queue]);
 	SharedLink *after;
-	XLogRecPtr position = (wait->lsn - 1) | 1;
+	XLogRecPtr queue_lsn = (wait->lsn - 1) | 1;
 	bool ahead_of_mark;
 
 	LWLockAcquire(SyncRepLock, LW_EXCLUSIVE);
@@ -108,16 +116,16 @@ join_queue(const Wait *wait)
 	{
 		const PGPROC *proc = (PGPROC *) ((char *) after - offsetof(PGPROC, syncRepLinks));
 
-		if (proc->waitLSN < position)
+		if (proc->waitLSN < queue_lsn)
 			break;
-		if (proc->waitLSN == position)
-			position -= 2;
+		if (proc->waitLSN == queue_lsn)
+			queue_lsn -= 2;
 	}
 
-	ahead_of_mark = position > WalSndCtl->lsn[queue];
+	ahead_of_mark = queue_lsn > WalSndCtl->lsn[queue];
 	if (ahead_of_mark)
 	{
-		MyProc->waitLSN = position;
+		MyProc->waitLSN = queue_lsn;
 		MyProc->syncRepState = SYNC_REP_WAITING;
 		SharedLinkInsertAfter(after, &MyProc->syncRepLinks);
 	}
@@ -139,8 +147,11 @@ leave_queue(void)
 
 /*
  * Raise an error if the wait has outlasted sequence_timeout, and tell the log once if it has
- * outlasted deadlock_timeout.  The error counts as a cancel, which WHEN OTHERS does not catch.
- * Return how long the caller may sleep before it calls again.
+ * outlasted deadlock_timeout, as the server does for lock waits.  Return how long the caller
+ * may sleep before it calls again.
+ *
+ * The error has the SQLSTATE of a cancel, so that PL/pgSQL's WHEN OTHERS does not catch it and
+ * a loop that retries does not go on waiting.
  */
 static long
 check_duration(Wait *wait)
@@ -179,8 +190,8 @@ serve_interrupts(const Wait *wait)
 	CHECK_FOR_INTERRUPTS();
 
 	/*
-	 * The server stops the statement's timer before it commits, so we keep the time
-	 * ourselves.
+	 * The server stops the timer for statement_timeout before it commits.  Our wait at commit
+	 * should obey that limit too, so we keep the time ourselves.
 	 */
 	if (StatementTimeout > 0 && MyBackendType == B_BACKEND &&
 		!get_timeout_active(STATEMENT_TIMEOUT) &&
@@ -189,10 +200,11 @@ serve_interrupts(const Wait *wait)
 						errmsg("canceling statement due to statement timeout")));
 
 	/*
-	 * New settings must be able to end a wait, even if our worker is not there to publish
-	 * the standby names.  But a statement that is getting on must not see other settings
-	 * change under it.  A background worker may have more to do at a reload than to read
-	 * the file, so the request is left for its own loop.
+	 * A change to synchronous_standby_names must be able to end a wait, even if our worker is
+	 * not running to copy it to shared memory.  So we reload the configuration here.  We do
+	 * that only in a long wait, because a reload changes other settings too, and a statement
+	 * that is making progress must not see them change.  A background worker may have more to
+	 * do at a reload than to read the file, so its request is left for its own loop.
 	 */
 	if (ConfigReloadPending && MyBackendType == B_BACKEND &&
 		TimestampDifferenceExceeds(wait->started, now, RELOAD_AFTER_MS))
@@ -222,7 +234,7 @@ wait_for_standbys(Wait *wait)
 		/* Interrupts are served only while we are out of the queue. */
 		queued = join_queue(wait);
 
-		/* The mark may have passed us just now. */
+		/* If we could not queue, a standby may just have confirmed the LSN, so look again. */
 		if (!queued && is_confirmed(wait))
 			break;
 
@@ -268,8 +280,9 @@ wait_cancelled(int code, Datum arg)
 }
 
 /*
- * Tell the log, once for each database, if a protected draw will not survive a failover although
- * half of the set-up for that is there.
+ * Tell the log, once for each database, if protected draws will not survive a failover
+ * although the user seems to want that: either the commit level asks for standbys and none is
+ * named, or standbys are named and the commit level does not ask for them.
  */
 static void
 log_weak_set_up(const Wait *wait)

@@ -3,17 +3,20 @@
  * standbys.c
  *	  Which standbys are synchronous, and how much WAL they have.
  *
- * The server's commits go by WalSndCtl->lsn, a high-water mark that may have been set
- * by a standby which is no longer the synchronous one.  A sequence's record can be
- * much older than a commit record, so we go by the positions of the standbys that are
- * synchronous now.
+ * This file tells whether enough synchronous standbys have confirmed an LSN.
  *
- * For that we need the rule in synchronous_standby_names: how many standbys must
- * confirm, and whether they are chosen by priority.  A process's own copy can be out
- * of date, since a client backend reloads only between statements and a background
- * worker may never reload.  Our worker therefore publishes the rule after each reload,
- * under a spinlock, and a process uses whichever copy was loaded later.  Where that
- * copy may still be out of date, the server's mark must agree with it.
+ * The server's commits go by WalSndCtl->lsn, a high-water mark that may have been set by a
+ * standby which is no longer the synchronous one.  A new commit record is beyond any such
+ * mark.  A sequence's record can be much older, and the mark may have passed it although the
+ * present standbys lack it.  So we go by the LSNs that the standbys which are synchronous now
+ * have reported.
+ *
+ * For that we need the "rule" in synchronous_standby_names: how many standbys must confirm,
+ * and whether they are chosen by priority.  A process's own copy can be out of date, since a
+ * client backend reloads only between statements and a background worker may never reload.
+ * Our own worker therefore copies the rule to shared memory after each reload, under a
+ * spinlock, and a process uses whichever copy was loaded later.  If the process's own copy may
+ * be out of date, we also require the server's mark to have reached the LSN.
  *
  *-------------------------------------------------------------------------
  */
@@ -62,8 +65,8 @@ own_rule(void)
 }
 
 /*
- * Publish this process's rule.  The worker calls this when it starts and after each
- * reload.
+ * Copy this process's rule to shared memory.  Our worker calls this when it starts and after
+ * each reload.
  */
 void
 standbys_publish_rule(void)
@@ -102,8 +105,9 @@ settings_are_current(void)
 }
 
 /*
- * List the connected standbys that count under this rule.  The server's routine reads
- * the rule from a global variable, so we lend it ours if the two differ.
+ * List the connected standbys that count under this rule.  SyncRepGetCandidateStandbys() reads
+ * the rule from the global SyncRepConfig, so if ours is not the one that this process loaded,
+ * we point SyncRepConfig at ours for the length of the call.
  */
 static int
 list_candidates(const StandbyRule *rule, SyncRepStandbyData **standbys)
@@ -136,7 +140,10 @@ enough_standbys_have(const StandbyRule *rule, XLogRecPtr lsn, int queue)
 	int ncandidates = list_candidates(rule, &standbys);
 	int nhave = 0;
 
-	/* With priorities there are at most as many candidates as are needed, so all must. */
+	/*
+	 * Counting serves both methods.  A quorum needs any "needed" of the candidates.  With
+	 * priorities the server lists at most that many, so all of them must have the LSN.
+	 */
 	for (int i = 0; i < ncandidates; i++)
 	{
 		if ((queue == SYNC_REP_WAIT_WRITE ? standbys[i].write : standbys[i].flush) >= lsn)
@@ -172,8 +179,11 @@ standbys_have_confirmed(XLogRecPtr lsn, int queue)
 		return true;
 
 	/*
-	 * The checkpointer publishes whether any standby is named, and the WAL senders move
-	 * the mark.  Both reload at once, so they correct us even if our worker is not running.
+	 * Both copies of the rule may be out of date if our worker is not running.  But the
+	 * checkpointer keeps a shared flag that says whether any standby is named, the WAL senders
+	 * move the mark, and those processes reload promptly.  So while the flag is set, a process
+	 * that may be out of date also waits for the mark.  While it is clear, a process that may
+	 * never reload waits for no standby, whatever its copy says.
 	 */
 	if (!current && SyncStandbysAreDefined() && !mark_has_reached(lsn, queue))
 		return false;
@@ -210,9 +220,9 @@ is_logical(int pid)
 }
 
 /*
- * Have enough physical standbys flushed the WAL up to lsn?  A logical subscriber
- * confirms a sequence's record without applying it, so "unknown" is set if the answer
- * would depend on one.  It is also set if no standby is named.
+ * Have enough physical standbys flushed the WAL up to lsn?  A logical subscriber confirms a
+ * sequence's record without applying it, so its confirmation proves nothing, and *unknown is
+ * set if the answer would depend on one.  *unknown is also set if no standby is named.
  */
 bool
 standbys_have_replica(XLogRecPtr lsn, bool *unknown)
@@ -247,7 +257,10 @@ standbys_size(void)
 	return sizeof(PublishedRule);
 }
 
-/* Attach to the published rule.  Until the worker sets it, it is older than any process's. */
+/*
+ * Attach to the shared copy of the rule.  Its loaded_at is zero until the worker sets it, so
+ * every process prefers its own copy until then.
+ */
 static void
 standbys_attach(void *memory, bool found)
 {

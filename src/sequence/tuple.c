@@ -3,12 +3,13 @@
  * tuple.c
  *	  The one tuple of a sequence's page, and its WAL record.
  *
- * The record is an ordinary XLOG_SEQ_LOG, which replays without this library.  It never
- * puts the sequence before a value that has been handed out.
+ * This file reads a sequence's tuple and writes WAL records for it, since the server exports
+ * no function for either.  The record is an ordinary XLOG_SEQ_LOG, which replays without this
+ * library.  It never puts the sequence before a value that has been handed out.
  *
  * These functions go by file and need no relation, so that they also serve for another
- * database's sequences and for dropped ones.  The caller holds the buffer's content lock
- * to read the tuple, and holds it exclusively to log it.
+ * database's sequences and for dropped ones.  The caller holds the buffer's content lock to
+ * read the tuple, and holds it exclusively to log it.
  *
  *-------------------------------------------------------------------------
  */
@@ -26,7 +27,10 @@
 
 #include SEQUENCE_XLOG_HEADER
 
-/* sequence.c keeps this to itself.  It is all of the page's special space. */
+/*
+ * The number that marks a sequence's page, and is all of the page's special space.  We repeat
+ * it here because, before PostgreSQL 19, the server defines it privately in sequence.c.
+ */
 #define SEQUENCE_MAGIC 0x1717
 
 StaticAssertDecl(sizeof(xl_seq_rec) == sizeof(RelFileLocator),
@@ -42,6 +46,7 @@ sequence_file_pin(const RelFileLocator *locator)
 	SMgrRelation file = smgropen(*locator, INVALID_PROC_NUMBER);
 	Buffer buffer = InvalidBuffer;
 
+	/* A sequence has exactly one block, and only an unlogged relation has an init fork. */
 	if (smgrexists(file, MAIN_FORKNUM) && smgrnblocks(file, MAIN_FORKNUM) == 1 &&
 		!smgrexists(file, INIT_FORKNUM))
 		buffer = ReadBufferWithoutRelcache(*locator, MAIN_FORKNUM, 0, RBM_NORMAL, NULL, true);

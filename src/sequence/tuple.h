@@ -13,7 +13,7 @@
 
 #include "compat.h"
 
-/* The server's own SEQ_LOG_VALS.  A window above it is wide. */
+/* How many values the server logs ahead (SEQ_LOG_VALS).  We call a larger window "wide". */
 #define BASE_WINDOW 32
 
 extern Buffer sequence_file_pin(const RelFileLocator *locator);
