@@ -8,11 +8,12 @@
  * are set, and caches them for each backend.  A label applies to all of a transaction's draws
  * if it was in force at any time in that transaction.
  *
- * Few databases have labels, so a connection finds out once whether its own does, and
- * otherwise looks up none.  The server sends no invalidation when a label changes, so we send
- * a relcache invalidation for pg_seclabel itself.  Setting a label takes ShareRowExclusiveLock
- * on the sequence, which excludes draws until the commit.  Whoever draws next therefore
- * receives the invalidation when it gets the sequence's lock, and cannot go by a stale label.
+ * Few databases have labels, so a connection finds out once whether its own has any, and if
+ * not, looks up no sequence's label.  The server sends no invalidation when a label changes,
+ * so we send a relcache invalidation for pg_seclabel itself.  Setting a label takes
+ * ShareRowExclusiveLock on the sequence, which excludes draws until the commit.  Whoever draws
+ * next therefore receives the invalidation when it gets the sequence's lock, and cannot go by
+ * a stale label.
  *
  *-------------------------------------------------------------------------
  */

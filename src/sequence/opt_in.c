@@ -3,13 +3,17 @@
  * opt_in.c
  *	  The procedure remote_wal.publish_sequences().
  *
- * Opting in takes two transactions.  The first creates the table, and from its commit on every
- * other commit keeps its own draws covered.  The second writes every sequence's position, which
- * covers the draws of all that committed before.  A single transaction would miss what was
- * drawn between its reading a sequence and its commit.
+ * A database "opts in" by calling this procedure.  From then on the positions of its sequences
+ * are sent to logical subscribers, as rows of the table remote_wal.sequence_positions.
  *
- * The second transaction locks one sequence at a time, as a draw does, so it stops no draw and
- * needs no more locks for many sequences than for one.
+ * Opting in takes two transactions.  The first creates the table.  From then on every commit
+ * finds the table, in publish_is_on(), and writes the rows that its own draws need.  The
+ * second writes every sequence's position, which covers the draws of the transactions that
+ * found no table.  A single transaction would miss what was drawn between its reading a
+ * sequence and its commit.
+ *
+ * The second transaction locks one sequence at a time, in the mode that a draw uses.  So it
+ * blocks no draw, and needs no more locks for many sequences than for one.
  *
  *-------------------------------------------------------------------------
  */
@@ -69,8 +73,9 @@ first_value(const char *query)
 }
 
 /*
- * Raise an error if a subscriber may exist that would be sent the new table unasked.  Its apply
- * worker would stop at the first row until it had the table too.
+ * Raise an error if a subscriber may exist that would be sent the new table unasked, through a
+ * publication of all tables or of our schema.  Its apply worker would stop at the first row
+ * until the subscriber had the table too.
  */
 static void
 check_no_subscriber_stops(void)
@@ -109,9 +114,10 @@ create_objects(bool subscribers_ready)
 }
 
 /*
- * List the OIDs of the database's logged sequences.  Those that are not committed yet count too,
- * since their creator may have got past its own check before the table was there.  So we read
- * every version of each row, and some of the OIDs may be those of dropped sequences.
+ * List the OIDs of the database's logged sequences.  Those that are not committed yet count
+ * too, because their creator may be committing, have found no table of positions, and so write
+ * no row itself.  We therefore read every version of each row of pg_class, and some of the
+ * OIDs may be those of dropped sequences.
  */
 static List *
 all_sequences(void)
@@ -145,8 +151,9 @@ all_sequences(void)
 }
 
 /*
- * Write one sequence's position.  The lock waits for a transaction that is creating or altering
- * the sequence, and may have got past its own check before the table was there.
+ * Write one sequence's position.  Taking the lock waits for any transaction that is creating
+ * or altering the sequence.  We must see its result, since it may have found no table of
+ * positions and so write no row itself.
  */
 static void
 publish_sequence(Oid relid)
@@ -169,7 +176,7 @@ publish_all(void)
 	PositionTable table;
 	ListCell *cell;
 
-	/* This reports an altered table even if there is no sequence. */
+	/* Open the table here, so that an altered one is reported even if there is no sequence. */
 	if (!position_table_open(&table, RowExclusiveLock, true))
 		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_TABLE),
 						errmsg("table \"%s.%s\" was dropped concurrently", POSITION_SCHEMA,

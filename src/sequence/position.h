@@ -29,7 +29,7 @@ typedef struct Position
 	bool is_called;
 } Position;
 
-/* Does a sequence with this step reach "a" no earlier than "b"? */
+/* Is "a" at or beyond "b", in the direction in which a sequence with this step moves? */
 static inline bool
 is_at_or_beyond(int64 a, int64 b, int64 step)
 {

@@ -3,15 +3,18 @@
  * position_cache.c
  *	  What is known of the committed rows of remote_wal.sequence_positions.
  *
- * Most commits are covered by a row that is already there, and must not have to read the
- * table to learn that.  So shared memory remembers what was last read, for each sequence.
+ * A commit must know whether a committed row of the table already covers the values that it
+ * drew (publish.c).  Mostly one does, and the commit must not have to lock and read the table
+ * to learn that.  So this cache, in shared memory, remembers the rows last read for each
+ * sequence.
  *
- * The table is the truth.  A row gets here only when somebody has read it as committed, so
- * nothing has to be done when a transaction commits, aborts or is prepared.  An entry can be
- * evicted at any time, which costs one read of the table.
+ * A row gets here only when somebody has read it in the table as committed, so nothing has to
+ * be done when a transaction commits, aborts or is prepared.  An entry can be evicted at any
+ * time, which costs one read of the table.
  *
- * A key can be in any entry of one small set.  Each set has a spinlock, which is held only
- * to copy an entry.
+ * The cache is set-associative: a key's hash chooses a set, and the key can be in any of that
+ * set's few entries.  Each set has a spinlock, which is held only to read or update its
+ * entries.
  *
  *-------------------------------------------------------------------------
  */
@@ -85,6 +88,7 @@ lock_entry(const PositionKey *key, Set **locked)
 	return entry;
 }
 
+/* Return what is known of the key's rows, which is all zeros if nothing is. */
 KnownRows
 position_cache_get(const PositionKey *key)
 {
@@ -103,11 +107,12 @@ is_same_row(KnownRow a, KnownRow b)
 }
 
 /*
- * Note the furthest committed row that the table has just shown, and return what is known
- * now.  A row that we knew keeps its earlier LSN, which the standbys may already have.
+ * Note the furthest committed row that the table has just shown, and return what is known now.
+ * A row that we knew keeps its earlier LSN, which the standbys may have confirmed already.
  *
- * If the table has less than we knew, the read is out of date or a superuser has deleted rows.
- * Believing the table is safe in both cases.
+ * If that row is behind the one that we knew, the caller's read is out of date or a superuser
+ * has deleted rows.  We believe the table in both cases.  That is safe, because knowing too
+ * little can only make a commit read the table or write a row again.
  */
 KnownRows
 position_cache_note_read(const PositionKey *key, KnownRow newest)
@@ -132,11 +137,12 @@ position_cache_note_read(const PositionKey *key, KnownRow newest)
 }
 
 /*
- * Return the value for a new row: last_value, or a little more if that is taken.
+ * Return the value for a new row: last_value, or one past the furthest value that was reserved
+ * before, if that is at or beyond last_value.  Also remember the row's window.
  *
- * No two rows may be equal.  A subscriber finds the row to delete by its values, and if it
- * came upon a twin that belongs to a prepared transaction, it would wait for that transaction
- * for ever, since it has yet to apply the COMMIT PREPARED itself.
+ * No two rows may be equal, because a subscriber finds the row to delete by its values.  If it
+ * came upon an equal row that belongs to a prepared transaction, it would wait for that
+ * transaction for ever, since it has yet to apply the COMMIT PREPARED itself.
  */
 int64
 position_cache_reserve(const PositionKey *key, int64 last_value, Window window)
@@ -154,7 +160,10 @@ position_cache_reserve(const PositionKey *key, int64 last_value, Window window)
 	return last_value;
 }
 
-/* Forget a database that is being dropped.  A new one can be given its OID and its files. */
+/*
+ * Forget a database that is being dropped.  A new one can get the same OID and the same
+ * relfilenodes, and would then match the old entries.
+ */
 void
 position_cache_forget_database(Oid database)
 {

@@ -13,7 +13,12 @@
 #include "sequence/position.h"
 #include "sequence/window.h"
 
-/* A sequence's file under one name, in one file of the table.  It has no padding. */
+/*
+ * What a sequence's rows are cached under.  The sequence's file is part of the key because a
+ * row covers only the file that it was written for, and the table's file so that no entry
+ * outlives a TRUNCATE of the table.  Keys are compared with memcmp(), so there must be no
+ * padding.
+ */
 typedef struct PositionKey
 {
 	uint64 name_hash;

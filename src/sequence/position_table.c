@@ -3,18 +3,21 @@
  * position_table.c
  *	  Finding, reading and writing the table remote_wal.sequence_positions.
  *
+ * The table's rows carry the positions of sequences to logical subscribers.  publish.c and
+ * renames.c decide which rows there must be, and this file does their reading and writing.
+ *
  * A database has opted in to publishing positions if it has this table in a schema that a
  * superuser owns.  Anybody else's table of that name is disregarded, since its owner could
- * make other users' commits wait or fail.  Each backend remembers the answer until the
- * catalogs change.
+ * make other users' commits wait or fail.  Each backend remembers whether the table is there
+ * until the catalogs change.
  *
  * The table is used at commit, on behalf of any user, at any isolation level, and even after
  * SET TRANSACTION READ ONLY.  SQL would check privileges and raise serialization failures, so
  * we go through the table access method, with a dirty snapshot.  No trigger or constraint on
  * the table is run.
  *
- * Nothing here waits for a row.  The only wait is for the lock on the table or an index, and
- * only if the caller cannot do without the table.
+ * Nothing here waits for another transaction's lock on a row.  The only wait is for the lock
+ * on the table or an index, and only if the caller cannot do without the table.
  *
  *-------------------------------------------------------------------------
  */
@@ -67,7 +70,11 @@ static const struct
 	{"file", OIDOID},
 };
 
-/* What we found in the catalogs holds while these two counts are equal. */
+/*
+ * "invalidations" counts the catalog changes that could affect our answer, table_oid and
+ * table_file.  "answered_at" is that count as of our last lookup, so the answer holds while
+ * the two are equal.  They start out unequal, to force the first lookup.
+ */
 static uint64 invalidations = 1;
 static uint64 answered_at;
 
@@ -107,7 +114,10 @@ look_up(void)
 	ReleaseSysCache(tuple);
 }
 
-/* Renew our answer.  This is kept out of line, because every commit runs its caller. */
+/*
+ * Look the table up again, and return its OID.  This is kept out of line, because every commit
+ * runs its caller and seldom gets here.
+ */
 static pg_noinline Oid
 renew_answer(void)
 {
@@ -126,8 +136,9 @@ must_look_up(void)
 
 /*
  * Return the table's OID, or InvalidOid if the database has not opted in.  The answer is as
- * recent as the invalidations that this backend has accepted.  A process that has no
- * database gets InvalidOid, and so does pg_upgrade, which replaces the table's file.
+ * recent as the invalidations that this backend has accepted.  A process that has no database
+ * gets InvalidOid.  So does a backend of pg_upgrade, which replaces the table's file and would
+ * lose any rows that we wrote.
  */
 Oid
 position_table_oid(void)
@@ -159,8 +170,10 @@ try_renew_answer(void)
 }
 
 /*
- * Try to find out whether the database has opted in.  Return false if a catalog is locked, so that
- * position_table_oid() might wait, and the database had not opted in when we last looked.
+ * Try to find out, without waiting, whether the database has opted in.  Return false if
+ * position_table_oid() might have to wait for a locked catalog.  If the database had opted in
+ * when we last looked, we return true without trying, since its commits must not skip the
+ * table.
  */
 bool
 position_table_try_look_up(void)
@@ -255,7 +268,7 @@ open_indexes(PositionTable *table, bool may_wait)
 		if (!take_lock(lfirst_oid(cell), table->mode, may_wait))
 			return false;
 
-		/* DROP INDEX CONCURRENTLY waits for our lock on the table before it removes one. */
+		/* The index still exists: even DROP INDEX CONCURRENTLY waits for our lock on the table. */
 		index = index_open(lfirst_oid(cell), NoLock);
 		table->indexes = lappend(table->indexes, index);
 	}
@@ -266,8 +279,9 @@ open_indexes(PositionTable *table, bool may_wait)
  * Open the table, with AccessShareLock to read it or RowExclusiveLock to write it.  Return
  * false if the database has opted out meanwhile.
  *
- * If the table is "required", wait for its lock, and raise an error if it has been altered.
- * Otherwise return false in both cases.
+ * If the table is "required", wait for its lock, and raise an error if it has been altered so
+ * that we cannot use it.  If it is not required, return false instead of waiting or raising
+ * the error.
  */
 bool
 position_table_open(PositionTable *table, LOCKMODE mode, bool required)
@@ -291,9 +305,10 @@ position_table_open(PositionTable *table, LOCKMODE mode, bool required)
 	*table = (PositionTable){.rel = relation_open(relid, NoLock), .mode = mode};
 
 	/*
-	 * A dirty snapshot holds back no pruning, and a commit has no other.  A row that we have read
-	 * could be deleted and its place given to another, which we would then delete.  Unlike a
-	 * transaction's snapshot, a catalog snapshot can be taken at any time and never waits.
+	 * A dirty snapshot does not hold back pruning, and at commit the backend may have no other
+	 * snapshot.  A row that we have read could then be removed and its TID given to another
+	 * row, which we would delete by mistake.  So we hold a catalog snapshot.  Unlike a
+	 * transaction's snapshot, it can be taken at any time and never waits.
 	 */
 	table->horizon = RegisterSnapshot(GetCatalogSnapshot(RelationRelationId));
 	if (table->rel->rd_rel->relkind == RELKIND_RELATION && !open_indexes(table, required))
@@ -315,7 +330,10 @@ position_table_open(PositionTable *table, LOCKMODE mode, bool required)
 	return alteration == NULL;
 }
 
-/* Close the table.  Its lock lasts until the transaction ends only if we have written to it. */
+/*
+ * Close the table.  We keep its lock until the transaction ends only if we have written to it,
+ * so that a prepared transaction which merely read the table does not hold up its maintenance.
+ */
 void
 position_table_close(PositionTable *table)
 {
@@ -329,8 +347,9 @@ position_table_close(PositionTable *table)
 }
 
 /*
- * Return an index that finds rows by name, in the collation of our scan keys, or InvalidOid.  A
- * restore creates the index only after it has set the sequences.
+ * Return an index that finds rows by name, in the collation of our scan keys.  If there is
+ * none, return InvalidOid, and the caller scans the whole table.  That happens during a
+ * restore, which sets the sequences before it creates the index.
  */
 static Oid
 index_by_name(const PositionTable *table)
@@ -354,7 +373,7 @@ index_by_name(const PositionTable *table)
 
 /*
  * Return the PositionRows for one name, in any order.  A row that another transaction is
- * deleting is still there.  A row that is inserted during the scan may be missed.
+ * deleting is included.  A row that is inserted during the scan may be missed.
  */
 List *
 position_table_rows(const PositionTable *table, const SequenceName *name)
@@ -383,7 +402,7 @@ position_table_rows(const PositionTable *table, const SequenceName *name)
 		row->last_value = DatumGetInt64(values[COL_LAST_VALUE]);
 		row->file = DatumGetObjectId(values[COL_FILE]);
 
-		/* The visibility check leaves the XID of an inserter that is still running here. */
+		/* A dirty snapshot sets its xmin to the XID of an inserter that is still running. */
 		if (TransactionIdIsValid(dirty.xmin))
 			row->status = ROW_IN_PROGRESS;
 		else if (TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetXmin(tuple->t_data)))
@@ -440,8 +459,9 @@ position_table_insert(PositionTable *table, const SequenceName *name, int64 last
 }
 
 /*
- * Delete a row that is committed or our own, unless another transaction has got to it first.
- * That one may be prepared, so we do not wait for it.  Return whether we deleted the row.
+ * Delete a row that is committed or our own, unless another transaction is deleting it or has
+ * done so.  That transaction may be prepared and stay so for long, so we do not wait for it.
+ * Return whether we deleted the row.
  */
 bool
 position_table_delete(PositionTable *table, PositionRow *row)
@@ -452,6 +472,7 @@ position_table_delete(PositionTable *table, PositionRow *row)
 	return TryDeleteTuple(table->rel, &row->tid, begin_change(table), &failure) == TM_Ok;
 }
 
+/* Watch the catalogs that look_up() depends on.  pg_authid says who is a superuser. */
 void
 position_table_init(void)
 {

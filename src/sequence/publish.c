@@ -7,19 +7,21 @@
  * remote_wal.sequence_positions.  A trigger on the subscriber moves its sequence to each row
  * that arrives.  A row "covers" the values up to its own.
  *
- * The invariant is that a transaction commits only if every value that it drew is covered by
- * a row that is committed, or is its own.  The subscriber applies transactions in the order
- * of their commits, so it is then beyond whatever they drew.  Only a row for the sequence's
- * present file counts, because TRUNCATE ... RESTART IDENTITY restarts the subscriber's
- * sequence too.
+ * The invariant is that a transaction commits only if every value that it drew is covered by a
+ * row that is committed, or is its own.  The subscriber applies transactions in the order of
+ * their commits, so its sequence is then beyond whatever they drew.  Only a row for the
+ * sequence's present file counts, because TRUNCATE ... RESTART IDENTITY, which makes a new
+ * file, restarts the subscriber's sequence too.
  *
- * A commit comes here twice.  publish_check() finds out, mostly from the cache, which rows
- * must be written, and returns an LSN to wait for.  publish_write() writes those rows after
- * the wait, so that we hold no lock on the table while a standby is down.
+ * sync.c calls this file twice in a commit.  publish_check() finds out which rows must be
+ * written, mostly from the shared cache in position_cache.c, and returns an LSN that sync.c
+ * waits for.  publish_write() writes the rows after that wait, so that we hold no lock on the
+ * table while a standby is down.
  *
- * A row is written a window ahead, and is renewed when half of the window is used.  A renewal
- * is optional, so it is left out if it would have to wait for anything.  Only a commit that
- * is not covered waits for the table's lock, and no commit waits for a row.
+ * So that few commits need a row, a row's value is a window ahead of the sequence (window.c),
+ * and the row is renewed when half of that window is used.  A renewal is optional, so it is
+ * left out if it would have to wait for anything.  Only a commit whose draws no row covers
+ * waits for the table's lock, and no commit waits for another transaction's lock on a row.
  *
  *-------------------------------------------------------------------------
  */
@@ -42,7 +44,7 @@
 #include "sequence/position_table.h"
 #include "sequence/publish.h"
 
-/* A sequence that this transaction deals with */
+/* A sequence for which this transaction may have to write a row */
 typedef struct Subject
 {
 	Position position;
@@ -50,7 +52,7 @@ typedef struct Subject
 	int64 used;		   /* the last value that has been handed out */
 	int log_ahead;	   /* the most values that a new row may be ahead */
 	bool is_protected; /* must the row be durable when we commit? */
-	bool is_covered;   /* by a committed row, so that a new one is only a renewal */
+	bool is_covered;   /* does a committed row cover "used"?  A new one then renews it. */
 } Subject;
 
 /* The furthest row of one status, if there is any */
@@ -66,23 +68,27 @@ typedef struct Survey
 	List *rows;
 	Furthest furthest[ROW_IN_PROGRESS + 1]; /* by RowStatus, among the rows for its file */
 	PositionKey key;
-	KnownRows known; /* the cache, brought up to date */
+	KnownRows known; /* the cache's entry, brought up to date with the rows */
 } Survey;
 
 /* The Subjects that publish_write() must look at, in the transaction's memory */
 static List *pending;
 
-/* The end of our rows' WAL, if we have made the server overlook it in this transaction */
+/* The value of XactLastRecEnd that publish_write() has cleared in this transaction, if any */
 static XLogRecPtr overlooked_lsn;
 
 /*
- * Has this database opted in?  Call this after the transaction's last draw.  Every commit asks,
- * even that of a login or of an idle connection.  So if the answer would take a wait for a
- * catalog, it is false for a transaction that has locked no sequence.
+ * Has this database opted in to publishing positions?  Call this after the transaction's last
+ * draw.
  *
- * The opt-in first commits the table, and then writes every sequence's position.  We accept
- * invalidations here, so if we do not see the table yet, that second step is still to come
- * and will see our draws.
+ * Every commit asks, even one that only ends a login or serves an idle connection's
+ * invalidations, and those must not wait for a locked catalog.  So if finding out would take
+ * such a wait, we answer false for a transaction that has locked no sequence and so has no
+ * draws to cover.
+ *
+ * publish_sequences() first commits the table, and then writes every sequence's position in a
+ * second transaction.  We accept invalidations here, so if we do not see the table yet, that
+ * second transaction is still to come and will see our draws.
  */
 bool
 publish_is_on(void)
@@ -126,13 +132,17 @@ describe(Subject *subject, const Position *position)
 	subject->log_ahead = 0;
 	subject->is_protected = subject->is_covered = false;
 
-	/* A sequence that is not called has yet to hand out its last_value. */
+	/*
+	 * While is_called is false, last_value is the next value, so the last one used is a step
+	 * back.
+	 */
 	subject->used = position->last_value;
 	if (!position->is_called &&
 		pg_sub_s64_overflow(position->last_value, step_of(subject), &subject->used))
 		subject->used = step_of(subject) > 0 ? PG_INT64_MIN : PG_INT64_MAX;
 }
 
+/* Does a row with this value cover all that the sequence has handed out? */
 static bool
 covers(const Subject *subject, int64 last_value)
 {
@@ -162,7 +172,7 @@ steps_ahead(const Subject *subject, int64 last_value)
 	return step_of(subject) > 0 ? distance / step : -distance / -step;
 }
 
-/* Is less than half of the window left of a row that covers the sequence? */
+/* Is the newest row due for renewal, with less than half its window left?  It must cover "used". */
 static bool
 is_due(const Subject *subject, const KnownRows *known)
 {
@@ -170,7 +180,7 @@ is_due(const Subject *subject, const KnownRows *known)
 	int64 end = step_of(subject) > 0 ? params->seqmax : params->seqmin;
 	uint64 ahead = steps_ahead(subject, known->newest.last_value);
 
-	/* Near its end, the sequence may have no value left that the row does not cover. */
+	/* A row that reaches the end of the sequence is never due, as no new row could go further. */
 	return ahead < (uint64) Min(known->window.size, subject->log_ahead) / 2 &&
 		   ahead < steps_ahead(subject, end);
 }
@@ -204,9 +214,12 @@ survey(Survey *result, const PositionTable *table, const Subject *subject)
 
 /*
  * Has this apply worker just inserted the publisher's row, whose trigger moved the sequence?
- * That row goes on to our own subscribers.  A row of ours, one more window ahead, would widen
- * the gap at each server of a cascade.  The trigger rounds up to the sequence's step, and so
- * does the next server's.
+ * If so we write no row, because the applied row goes on to our own subscribers.  A row of
+ * ours, one more window ahead, would widen the gap at each server of a cascade.
+ *
+ * The trigger rounds the row's value up to a whole step of the sequence, so the sequence can
+ * be less than a step beyond the row.  The row still counts as covering it, because the next
+ * server's trigger rounds up too.
  */
 static bool
 follows_applied_row(const Subject *subject, const Survey *found)
@@ -227,8 +240,9 @@ follows_applied_row(const Subject *subject, const Survey *found)
 }
 
 /*
- * Return the value for a new row, a window ahead of the sequence.  The value differs from that
- * of every row that is on its way in; see position_cache_reserve().
+ * Return the value for a new row: a window ahead of the sequence, and at or beyond "least".
+ * The value differs from that of every row that another transaction has yet to commit;
+ * position_cache_reserve() says why it must.
  */
 static int64
 choose_value(const Subject *subject, const Survey *found, int64 least)
@@ -251,8 +265,9 @@ choose_value(const Subject *subject, const Survey *found, int64 least)
 }
 
 /*
- * Replace the rows under the sequence's name by one at or beyond "least".  The new row is not
- * behind a committed one, on which the cache and other transactions rely.
+ * Replace the rows under the sequence's name by one at or beyond "least".  The new row is
+ * never behind a committed one, because the cache and running transactions already rely on
+ * that row to cover their draws.
  */
 static void
 replace_rows(PositionTable *table, const Subject *subject, const Survey *found, int64 least)
@@ -263,7 +278,7 @@ replace_rows(PositionTable *table, const Subject *subject, const Survey *found, 
 	bool deleted_furthest = false;
 	ListCell *cell;
 
-	/* The deletes come first, since the new row may equal an old one. */
+	/* Delete first.  The new row may equal an old one, and two equal rows must not coexist. */
 	foreach(cell, found->rows)
 	{
 		PositionRow *row = lfirst(cell);
@@ -276,7 +291,11 @@ replace_rows(PositionTable *table, const Subject *subject, const Survey *found, 
 			deleted_furthest |= committed->found && row->last_value == committed->last_value;
 	}
 
-	/* Publishing a sequence again must not move it, if no draw has. */
+	/*
+	 * Publishing a sequence again must not move it if no draw has, so an exact row may take
+	 * the value of the committed row that we have just deleted.  In any other case the new row
+	 * goes past the committed one, which may still be there, so that the two are not equal.
+	 */
 	if (subject->log_ahead == 0 && deleted_furthest && least == committed->last_value)
 		value = least;
 	else if (committed->found && least == committed->last_value)
@@ -308,10 +327,14 @@ publish_check(const Position *position, const Draw *draw, bool is_protected)
 	KnownRows known;
 	bool needs_row;
 
+	/* An unused sequence has no value to cover, and creating one should not need our table. */
 	if (!position->is_published || is_unused(position))
 		return InvalidXLogRecPtr;
 
-	/* What may not have been a draw must not make a gap. */
+	/*
+	 * A row that is ahead makes a gap on the subscriber.  So unless we are sure enough that
+	 * there was a draw, log_ahead stays 0 and the row is exact.
+	 */
 	describe(&subject, position);
 	if (position->is_called && draw->evidence >= DRAW_LOCKED)
 		subject.log_ahead = draw->log_ahead;
@@ -347,7 +370,10 @@ publish_check(const Position *position, const Draw *draw, bool is_protected)
 		MemoryContextSwitchTo(caller);
 	}
 
-	/* After a renewal the older row may still do, and the standbys have probably got that. */
+	/*
+	 * After a renewal the older row may still cover the draws.  We prefer its LSN, which the
+	 * standbys have probably confirmed already.
+	 */
 	if (!is_protected || !subject.is_covered)
 		return InvalidXLogRecPtr;
 	return known_row_covers(&subject, known.previous) ? known.previous.lsn : known.newest.lsn;
@@ -414,10 +440,14 @@ publish_write(bool is_prepare)
 	pending = NIL;
 
 	/*
-	 * The server commits without a flush or a wait if the transaction has written no WAL.  Our
-	 * rows must not change that unless a draw depends on them, so we make the server overlook
-	 * their records.  Lowering synchronous_commit would also weaken whatever another library
-	 * writes after us.
+	 * The server commits without a flush or a wait if the transaction has written no WAL,
+	 * which it tells by XactLastRecEnd.  Our rows must not change that unless a protected draw
+	 * depends on them, or an unprotected nextval() would hang while a standby is down.  So we
+	 * clear XactLastRecEnd.  Lowering synchronous_commit instead would also weaken whatever
+	 * another library writes after us.
+	 *
+	 * If such a library draws, we come here again in the same commit, so we first put back
+	 * what the earlier call cleared.
 	 */
 	XactLastRecEnd = Max(XactLastRecEnd, overlooked_lsn);
 	if (!stock_would_wait && !needs_commit && !is_prepare)
@@ -448,7 +478,10 @@ publish_now(const Position *position, const int64 *at_least)
 	survey(&found, &table, &subject);
 	least = at_least && covers(&subject, *at_least) ? *at_least : subject.used;
 
-	/* A sequence that was renamed several times comes here once for each old name. */
+	/*
+	 * A sequence that was renamed several times comes here once for each old name.  Write no
+	 * further row if the one that we wrote before reaches far enough.
+	 */
 	if (!own->found || !is_at_or_beyond(own->last_value, least, step_of(&subject)))
 		replace_rows(&table, &subject, &found, least);
 	position_table_close(&table);

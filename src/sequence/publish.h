@@ -21,7 +21,7 @@ extern XLogRecPtr publish_check(const Position *position, const Draw *draw, bool
 extern bool publish_write(bool is_prepare);
 extern void publish_end_transaction(void);
 
-/* For the opt-in and for DDL */
+/* For opt_in.c and renames.c */
 extern void publish_now(const Position *position, const int64 *at_least);
 
 #endif

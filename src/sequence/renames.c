@@ -3,15 +3,18 @@
  * renames.c
  *	  Positions of sequences that are renamed, moved or dropped.
  *
- * Rows of remote_wal.sequence_positions go by name.  A sequence that gets a new name needs a
- * row under it at once, or a subscription that is made before its next draw would start at 1.
- * The rows under a name that has gone are deleted, to keep the table small.
+ * This file keeps remote_wal.sequence_positions in step with DDL.  The table's rows go by
+ * name, which is all that a logical subscriber knows of a sequence.  A sequence that gets a
+ * new name needs a row under it at once.  Otherwise a subscription that is made before the
+ * sequence's next draw would start it at 1.  The rows under a name that has gone are deleted,
+ * to keep the table small.
  *
  * The object access hook tells us a sequence's name before each change.  At commit we compare
- * those names with the catalogs, so it does not matter what was rolled back to a savepoint,
- * or how often a name changed hands.  The notes are private to the backend.
+ * those names with the catalogs, so it does not matter what was rolled back to a savepoint, or
+ * how often a name changed hands.  The list of names is private to the backend.
  *
- * A new name needs the table, and waits for its lock.  Deleting is optional, and does not.
+ * A row under a new name must be written, so a rename waits for the table's lock.  The deletes
+ * after a drop are optional, and are left out if the table is locked.
  *
  *-------------------------------------------------------------------------
  */
@@ -86,8 +89,8 @@ note_name(const FormData_pg_class *relation)
 }
 
 /*
- * A relation is being altered or dropped.  The command counter has not been advanced yet, so
- * the catalogs still show its old name.
+ * A relation is being altered or dropped.  If it is a sequence, note its name for the commit.
+ * The command counter has not been advanced yet, so the catalogs still show the old name.
  */
 void
 renames_note_relation(Oid relid)
@@ -105,7 +108,7 @@ renames_note_relation(Oid relid)
 	}
 }
 
-/* A schema is being altered, which may rename all of its sequences. */
+/* A schema is being altered, which may rename all of its sequences, so note their names. */
 void
 renames_note_schema(Oid schema)
 {
@@ -128,8 +131,11 @@ renames_note_schema(Oid schema)
 }
 
 /*
- * Lock a sequence for reading, unless that means a wait.  The server lets us pass those who wait
- * for a lock of ours, but before PostgreSQL 17 not if we ask conditionally.
+ * Lock a sequence for reading and return true, unless that would mean a wait.
+ *
+ * If we hold AccessExclusiveLock on the sequence, others may be queued behind that lock.  An
+ * ordinary request of ours goes ahead of them and is granted at once, but before PostgreSQL 17
+ * a conditional request fails.  So in that case we make an ordinary one.
  */
 static bool
 try_lock_sequence(Oid relid)
@@ -144,10 +150,12 @@ try_lock_sequence(Oid relid)
 }
 
 /*
- * Return whether the sequence has lost the name, and read its position if it still exists.
+ * Return whether the sequence has lost the name in *old.  If it has, and still exists, read
+ * its position.
  *
- * Renaming a schema does not lock its sequences.  If another transaction has one to itself,
- * it is dropping, restarting or renaming that sequence, and we leave the rows to it.
+ * Renaming a schema does not lock its sequences, so another transaction may have locked one
+ * exclusively.  That transaction is dropping, restarting or renaming the sequence, so we
+ * return false and leave the rows to it.
  */
 static bool
 has_lost_name(OldName *old)
@@ -190,8 +198,9 @@ file_under_name(const SequenceName *name)
 }
 
 /*
- * Delete the rows under an old name.  Keep the furthest one's value for the new name, because
- * the cache would go by that row again if the sequence got its old name back.
+ * Delete the rows under an old name, and keep the furthest one's value in *old.  The row under
+ * the new name must reach at least that far.  position_cache.c still remembers the deleted
+ * row, and would take it to cover draws again if the sequence got its old name back.
  *
  * The rows of the sequence that has the name now must stay.  After a rollback to a savepoint it
  * may have had the name all along, and then nothing would write them again.

@@ -15,11 +15,12 @@
  *
  * Replaying a record for a dropped file would make that file again on a standby.  So a
  * transaction that drops a file takes it off the list before it commits.  Whoever ends a
- * window holds a heavyweight lock on that one file (see file_lock()), reads the file only if
- * it is still listed, and takes it off the list only after writing the record.  A transaction
- * that finds its dropped file unlisted therefore knows that no record can follow its commit,
- * and need not wait.  Whoever ends another session's window also holds the server's lock on
- * the database, which keeps out DROP DATABASE and a move to another tablespace.
+ * window in a database that is in use holds a heavyweight lock on that one file (see
+ * file_lock()), reads the file only if it is still listed, and takes it off the list only
+ * after writing the record.  A transaction that finds its dropped file unlisted therefore
+ * knows that no record can follow its commit, and need not wait.  A process that may not be
+ * connected to the file's database, such as the worker, also locks that database, to keep out
+ * DROP DATABASE and a move to another tablespace.
  *
  * A backend can keep a sequence's page locked while it waits for another transaction, as ALTER
  * TABLE ... SET UNLOGGED does.  If that transaction's commit waited for us while we waited for
