@@ -3,25 +3,19 @@
  * batch.c
  *	  Pages that stay pinned until their sidecars are written.
  *
- * The invariant: a page whose WAL lacks a command id is pinned, so that it cannot
- * be evicted and rebuilt without it.  The pin also keeps the page from being
- * pruned, so the offsets that we noted stay good.
+ * Replay loses a tuple's command id unless a sidecar restores it.  A sidecar for each row would be
+ * costly, so the heap hooks only note their changes in the batch, which is this backend's set of
+ * changed pages.  To "write" a page here means to write its sidecar and unpin it.
  *
- * Pins are a nuisance to others, and fatal to our own backend if it drops the
- * buffers.  They are therefore held only while a statement hook is on the stack
- * to release them.
+ * The invariant: a page whose WAL lacks a command id is pinned, so that it cannot be evicted and
+ * rebuilt without that id.  The pin also prevents pruning, so the noted offsets stay valid.  But a
+ * pin can hold up VACUUM, and causes a PANIC if our own backend drops the buffer.  Pins are
+ * therefore kept only while one of the hooks in statement.c is running, and will release them.
  *
- * A page that a statement has moved past is written at once if it is full of
- * changes.  Sparse ones wait until there are enough of them to fill a record.
- *
- * A BatchPage pointer is good until the next call that can write a page.
- *
- * The batch is private to its backend and needs no lock.  Callers must hold no buffer lock,
- * because writing a page locks it.
- *
- * The batch_begin_change, batch_end_change and batch_note_new_tuple functions each combine
- * several steps, and the helpers for a row that follows the previous one are inline.  With a
- * call for each step, a bulk INSERT or UPDATE ran about 2% more instructions.
+ * The batch needs no lock.  Callers must hold no buffer lock, because writing a page locks it.  A
+ * BatchPage pointer is valid until the next call that can write a page.
+ * docs/internals-sidecars.md says when pages are written, and why some functions here combine
+ * several steps.
  *
  *-------------------------------------------------------------------------
  */
@@ -46,27 +40,27 @@
 
 #define BUCKETS 256
 
-/* A page with no more changed tuples than this is worth keeping for a shared record. */
+/* A page with at most this many changed tuples is sparse, and waits to share a record. */
 #define SPARSE_TUPLES 24
 
-/* How many earlier changes a new one may extend: an update makes two at a time */
+/* How far back we look for a change to extend.  An update notes its old and new tuple in turn. */
 #define MERGE_DISTANCE 3
 
-#define CHANGES_PER_PAGE 120
+#define CHANGES_PER_PAGE 120 /* add_change() writes a sidecar early if there are more */
 
 struct BatchPage
 {
 	RelFileLocator locator;
 	BlockNumber block;
 	Buffer buffer;
-	bool for_new_tuples; /* pinned to put a tuple here, not to change one */
-	bool moved_past;	 /* a later page of the same relation and kind has been pinned */
-	bool may_stall;		 /* checked, and may stay pinned while a COPY waits */
+	bool for_new_tuples; /* its kind: pinned for a new tuple, or to change an old one? */
+	bool moved_past;	 /* has another page of this relation and kind been pinned since? */
+	bool may_stall;		 /* has write_pages_unfit_for_stall() examined it? */
 
 	/*
-	 * The tuple that an update or delete is working on, or InvalidOffsetNumber.
-	 * If the call fails it may have logged enough to erase t_cid in replay, and
-	 * the tuple gets the sidecar of a lock.
+	 * The tuple that the heap is updating or deleting, or InvalidOffsetNumber.  A call that fails
+	 * may have logged a row lock, whose replay erases t_cid, so the tuple then gets a lock's
+	 * sidecar.
 	 */
 	OffsetNumber in_doubt;
 
@@ -81,17 +75,17 @@ static int batch_npages;
 /* Has a page been pinned since batch_settle() last ran? */
 static bool unsettled;
 
-/* The last page that was used for old tuples and for new ones, or NULL */
+/* The page last used for each kind, or NULL.  The index is for_new_tuples. */
 static BatchPage *recent[2];
 
-/* Each page is on both lists, oldest first.  A relation has one bucket. */
+/* Each page is in the bucket that its relation hashes to, and in pages_by_age, oldest first. */
 static dlist_head buckets[BUCKETS];
 static dlist_head pages_by_age = DLIST_STATIC_INIT(pages_by_age);
 
 /* How many pages have moved_past set */
 static int nmoved_past;
 
-static bool committing;
+static bool committing; /* has batch_pre_commit() run in this transaction? */
 
 /* Return the list that holds this relation's pages, among those of other relations. */
 static dlist_head *
@@ -133,7 +127,7 @@ assert_invariants(void)
 #endif
 }
 
-/* Remove a page from the batch and free it.  The caller sees to its pin. */
+/* Remove a page from the batch and free its entry.  This does not release the pin. */
 static void
 forget_page(BatchPage *page)
 {
@@ -168,7 +162,7 @@ final_changes(BatchPage *page)
 {
 	PageChanges result = {page->buffer, page->nchanges, page->changes};
 
-	/* Without an XID, the heap has not begun on the tuple in doubt. */
+	/* The heap assigns an XID before it logs a lock.  Without an XID, nothing was erased. */
 	if (page->in_doubt != InvalidOffsetNumber &&
 		TransactionIdIsValid(GetCurrentTransactionIdIfAny()))
 		page->changes[result.nchanges++] = (Change){
@@ -317,9 +311,9 @@ is_sparse(const BatchPage *page)
 }
 
 /*
- * Mark a relation's pages of one kind as moved past, before another of that kind is pinned; a
- * statement reads pages in order and fills them in order.  If the batch has a handful of pages
- * already, write the first of them that is not sparse, to make room.
+ * Before we pin another page of this relation and kind, mark the earlier ones as moved past.  A
+ * statement usually reads and fills pages in order, so it is unlikely to return to them.  If the
+ * batch has HANDFUL_OF_PINS pages already, make room by writing the first that is not sparse.
  */
 static void
 move_past(const RelFileLocator *locator, bool for_new_tuples)
@@ -388,9 +382,9 @@ batch_get_page(Relation rel, BlockNumber block, bool for_new_tuples)
 }
 
 /*
- * Give new tuples their command id again, in case their page was rebuilt before we pinned it.
- * Like a hint, this needs no WAL of its own: the sidecar follows, if anybody can tell the
- * difference.
+ * Give new tuples their command id again, in case their page was evicted and rebuilt before we
+ * pinned it.  This needs no WAL of its own, because a sidecar follows if the id matters to a
+ * reader.
  */
 void
 batch_restore_cmin(const BatchPage *page, OffsetNumber offset, int count, CommandId cid)
@@ -451,8 +445,9 @@ batch_note(BatchPage *page, SidecarOp op, CommandId cid, OffsetNumber offset, in
 }
 
 /*
- * Do batch_begin_change() if the tuple is on the same page as the previous old tuple, and
- * otherwise return NULL.  This spares most rows the test of whether they get a sidecar.
+ * Do batch_begin_change() if the tuple is on the page of the last update, delete or lock, and else
+ * return NULL.  That page is in the batch, so the caller need not ask whether the row gets a
+ * sidecar.
  */
 BatchPage *
 batch_begin_change_on_same_page(Relation rel, ItemPointer tid)
@@ -478,7 +473,7 @@ batch_begin_change(Relation rel, ItemPointer tid)
 	return page;
 }
 
-/* End the doubt about the page's tuple, and note the change if the heap made it. */
+/* The heap call has returned: clear in_doubt, and note the change if the heap made it. */
 void
 batch_end_change(BatchPage *page, SidecarOp op, CommandId cid, bool changed)
 {
@@ -490,7 +485,7 @@ batch_end_change(BatchPage *page, SidecarOp op, CommandId cid, bool changed)
 		note_change(page, op, cid, offset, 1);
 }
 
-/* Note a tuple that the heap has just stored, and settle the batch. */
+/* Note a tuple that the heap has just stored, and call batch_settle(). */
 void
 batch_note_new_tuple(Relation rel, ItemPointer tid, SidecarOp op, CommandId cid)
 {
@@ -509,8 +504,8 @@ batch_note_new_tuple(Relation rel, ItemPointer tid, SidecarOp op, CommandId cid)
 }
 
 /*
- * Write the pages that would hold up VACUUM if the running COPY stalled.  Each page is checked
- * once, so we go from the newest back to the first that has been checked.
+ * Write the pages that would hold up VACUUM if the running COPY stalled (see copy_stall.c).  Each
+ * page is examined once, so we go from the newest back to the first that has been examined.
  */
 static void
 write_pages_unfit_for_stall(void)
@@ -536,8 +531,8 @@ write_pages_unfit_for_stall(void)
 }
 
 /*
- * Write pages until the rest may stay pinned.  None may if no statement hook is there to
- * release them, or once the commit has begun.
+ * Write pages until the batch is within its limits.  No page may stay outside a statement hook or
+ * after batch_pre_commit(), because nothing would come later to write it.
  */
 static void
 trim_batch(void)
@@ -550,7 +545,9 @@ trim_batch(void)
 	if (nmoved_past >= SIDECAR_MAX_PAGES)
 		write_oldest(SIDECAR_MAX_PAGES, true, NULL);
 
-	/* Get within the budget.  If pages can share a record, write over half at once. */
+	/*
+	 * Get within the pins that pins.c allows.  Write over half at once if they can share records.
+	 */
 	while (batch_npages > 0 && !pins_claim_budget(batch_npages))
 	{
 		int share = transaction_allows_many_pages() ? batch_npages / 2 + 1 : 1;
@@ -564,10 +561,7 @@ trim_batch(void)
 	assert_invariants();
 }
 
-/*
- * End a heap hook's work.  A hook may pin whatever it needs, so the limits on the batch are
- * enforced here.
- */
+/* Enforce the limits on the batch at the end of a heap hook, which may have exceeded them. */
 void
 batch_settle(void)
 {
@@ -593,10 +587,10 @@ batch_flush(void)
 }
 
 /*
- * Empty the batch, because the outermost statement is returning.  If no snapshot from before
- * its end can be used again, then to every later command both the real command ids and 0 mean
- * "earlier", and level minimal writes nothing.  The batch must not be empty, so that a
- * transaction that only reads never fixes its level.
+ * Empty the batch, because the outermost statement is returning.  no_older_snapshot says that no
+ * snapshot taken so far can be used again.  To every later command, the real command ids and 0
+ * then both mean "earlier", so level minimal writes nothing.  Do not call this with an empty
+ * batch: asking for the level would freeze the settings of a transaction that only reads.
  */
 void
 batch_end_statement(bool no_older_snapshot)
@@ -609,7 +603,10 @@ batch_end_statement(bool no_older_snapshot)
 		while (batch_npages > 0)
 			unpin_page(oldest_page());
 
-		/* The server skips this if the client leaves RETURNING rows unfetched. */
+		/*
+		 * The next statement must have a later command id.  The server does not advance the
+		 * counter if the client leaves RETURNING rows unfetched.
+		 */
 		CommandCounterIncrement();
 	}
 	else
@@ -644,8 +641,9 @@ unpin_doomed_pages(void)
 }
 
 /*
- * An aborted change still needs its sidecar: it may have turned the parent's
- * cmin into a combo id, which replay loses like any other.
+ * Write the batch when a subtransaction aborts.  An aborted change still needs its sidecar: it may
+ * have turned the cmin of a tuple that the parent inserted into a combo id, which replay would
+ * lose.
  */
 void
 batch_abort_subtransaction(SubTransactionId subid)
@@ -654,7 +652,7 @@ batch_abort_subtransaction(SubTransactionId subid)
 
 	pins_abort_subtransaction(subid);
 
-	/* The error may have come while we had locked a page that only the batch had pinned. */
+	/* From PostgreSQL 19 on, an error can leave a page locked if only the batch has it pinned. */
 	dlist_foreach(iter, &pages_by_age)
 		UnlockBufferAfterError(dlist_container(BatchPage, age_link, iter.cur)->buffer);
 
@@ -666,9 +664,9 @@ batch_abort_subtransaction(SubTransactionId subid)
 }
 
 /*
- * Write the batch before the commit record, and have later changes written at once.  A
- * procedure can commit in the middle of a statement, and another library's callback can change
- * rows after ours has run.
+ * Write the batch before the commit record.  It can have pages if a procedure commits in the
+ * middle of a statement.  Later changes, as by another library's commit callback, are written at
+ * once.
  */
 void
 batch_pre_commit(void)

@@ -19,7 +19,9 @@ typedef struct BatchPage BatchPage;
 extern void batch_init(void);
 extern int batch_size(void);
 
-/* For the heap hooks, which must settle the batch before they return */
+/*
+ * For the heap hooks.  One that may have pinned a page must call batch_settle() before it returns.
+ */
 extern BatchPage *batch_begin_change(Relation rel, ItemPointer tid);
 extern BatchPage *batch_begin_change_on_same_page(Relation rel, ItemPointer tid);
 extern void batch_end_change(BatchPage *page, SidecarOp op, CommandId cid, bool changed);

@@ -3,9 +3,11 @@
  * copy_stall.c
  *	  Pins that would hold up VACUUM while a COPY waits for its input.
  *
- * A client can fall silent between two rows for hours, and no hook tells us.  VACUUM
- * waits for a pin only if it must freeze something on that page.  So such a COPY
- * keeps the pages that it has filled itself, and no others.
+ * The client of a COPY FROM can fall silent between two rows for hours.  No hook tells us, so the
+ * pages of the batch stay pinned all that time, and a VACUUM could wait as long for one of them.
+ * But VACUUM waits for a pin only if it must freeze something on the page, and it cannot freeze
+ * the tuples of a running transaction.  So during a COPY, batch.c keeps only the pages that hold
+ * nothing but this transaction's tuples.  This file has the two tests that it needs for that.
  *
  * A page is examined under a share lock.  The caller holds a pin and no lock.
  *
@@ -22,8 +24,10 @@
 #include "wal/tuple_cid.h"
 
 /*
- * Is COPY FROM reading, or running its BEFORE STATEMENT triggers?  This also holds
- * for table synchronization, and not for AFTER triggers.
+ * Could a COPY FROM wait for input before its statement ends and releases the batch?  It could
+ * while it reads rows, which its error context shows, even in table synchronization.  It also
+ * could while it runs its BEFORE STATEMENT triggers.  When its queued AFTER triggers run, all
+ * input has been read.
  */
 bool
 copy_stall_is_possible(void)

@@ -3,17 +3,23 @@
  * deadlock.c
  *	  Breaking deadlocks that run through a kept pin.
  *
- * An aggressive VACUUM waits for a page's last pin, and the server's detector does
- * not see that wait.  So the worker looks for a chain of waits, for locks, safe
- * snapshots and kept pins, that leads from the pin's holder back to that VACUUM.  The
- * server does not record who holds its own pins, so a chain through one is not found.
+ * A backend keeps changed pages pinned until their sidecars are written, and may wait for a lock
+ * meanwhile.  An aggressive VACUUM that must freeze such a page waits until all other pins on it
+ * are gone.  If the backend in turn waits for the VACUUM, directly or not, they are deadlocked,
+ * and the server's deadlock detector does not see it, because it knows nothing of waits for pins.
  *
- * The chain is not read in one instant, and the server cancels an ordinary
- * autovacuum by itself.  So we cancel only a VACUUM that is found in a cycle twice,
- * a deadlock_timeout apart.  It is the one member that loses no work by it.
+ * So our background worker checks for such cycles, once every deadlock_timeout.  It follows waits
+ * for locks, for safe snapshots and for kept pins, from the pin's holder back to the VACUUM.  Only
+ * kept pins are listed in shared memory (see pins.c), so a cycle through any other pin is not
+ * found.
  *
- * Only the worker runs this code.  It reads the published pins and the PGPROCs without a lock,
- * and a buffer's waiter under the buffer header's spinlock.
+ * We break a cycle by cancelling the VACUUM, which unlike the other members has no transaction's
+ * changes to lose.  We do that only if two checks in a row find it in a cycle.  One is not enough,
+ * because the waits are not all read at the same instant, and because the server cancels an
+ * ordinary autovacuum by itself when it blocks a lock.
+ *
+ * Only the background worker runs this code.  It reads the lists of pins and the PGPROCs without a
+ * lock, and a buffer's waiter under the buffer header's spinlock.
  *
  *-------------------------------------------------------------------------
  */
@@ -49,8 +55,8 @@ typedef struct PinWait
 } PinWait;
 
 /*
- * A process, as one search sees it.  What it waits for is read without a lock, since
- * the members of a deadlock hold still.
+ * A process, as one search sees it.  What it waits for is read without a lock.  That is good
+ * enough, because the waits of deadlocked processes do not change.
  */
 typedef struct Process
 {
@@ -60,7 +66,7 @@ typedef struct Process
 	bool awaits_snapshot;
 	bool in_parallel_group;
 
-	bool reached;
+	bool reached;						/* does the VACUUM wait for it, directly or not? */
 	bool blockers_reached;				/* there is no need to ask whom it waits for */
 	const struct Process *reached_from; /* the process that waits for this one */
 } Process;
@@ -73,15 +79,18 @@ typedef struct Search
 	List *reached; /* the processes that have been reached */
 } Search;
 
-/* The waits that the last look found in cycles, and the memory that holds them */
-static MemoryContext last_look;
+/* The PinWaits that the previous check found in cycles, and the memory that holds them */
+static MemoryContext last_check;
 static List *suspects;
 
-/* When we last looked, and whether we sleep until a backend keeps a pin */
-static TimestampTz looked_at;
+/* When we last checked, and whether we sleep until a backend keeps a pin */
+static TimestampTz checked_at;
 static bool idle;
 
-/* Return the id of the process that waits for this buffer's last pin, or 0.  Set *block. */
+/*
+ * Return the pid of the process that waits for a cleanup lock on this buffer, or 0.  Set *block to
+ * the buffer's block number.
+ */
 static int
 waiter_for(Buffer buffer, BlockNumber *block)
 {
@@ -128,7 +137,10 @@ find_pin_waits(bool *any_pins)
 	return waits;
 }
 
-/* Return NULL for a process that is newer than the search, or for a prepared transaction's 0. */
+/*
+ * Look up a process by its pid.  Return NULL if it started after read_processes(), or if the pid
+ * is 0, which is how pg_blocking_pids() reports a prepared transaction.
+ */
 static Process *
 find_process(const Search *search, int pid)
 {
@@ -166,7 +178,10 @@ read_processes(Search *search)
 			leaders = lappend_int(leaders, leader->pid);
 	}
 
-	/* A backend stays its group's leader after its workers have gone, so go by the workers. */
+	/*
+	 * A leader's lockGroupLeader stays set after its parallel workers have gone.  So count a
+	 * leader as being in a parallel group only if one of its parallel workers points to it.
+	 */
 	foreach(cell, leaders)
 	{
 		Process *leader = find_process(search, lfirst_int(cell));
@@ -206,11 +221,13 @@ reach_listed(Search *search, PGFunction list_blockers, const Process *waiter)
 }
 
 /*
- * Spare the search the processes that are ahead of this waiter in its lock's queue, and
- * want the same mode.  Whoever blocks them is the waiter or blocks it too.  Asking about
- * each would take time in the cube of the queue's length.
+ * Mark the processes that are ahead of this waiter in its lock's queue, and want the same mode, as
+ * needing no visit.  Whoever blocks one of them is the waiter or blocks the waiter too, and so has
+ * been reached already.  To call pg_blocking_pids() for each would take time in the cube of the
+ * queue's length.
  *
- * That does not hold in a parallel group, whose members can wait for different locks.
+ * Members of a parallel group are left out.  They can wait for different locks, and
+ * pg_blocking_pids() answers for the whole group, so they may have other blockers.
  */
 static void
 skip_queue_ahead(const Search *search, const Process *waiter)
@@ -253,8 +270,9 @@ reach_blockers(Search *search, const Process *waiter, const List *pin_waits)
 }
 
 /*
- * Take the next process to follow, or return NULL.  The one that began to wait last is
- * likely to be at the end of its queue, where skip_queue_ahead() saves the most.
+ * Return a reached process whose blockers we have yet to ask for, and mark it as done.  Return
+ * NULL if none is left.  We choose the one that began to wait last, because it is likely to be at
+ * the end of its queue, where skip_queue_ahead() saves the most.
  */
 static Process *
 next_to_follow(Search *search)
@@ -311,7 +329,7 @@ find_cycle(int vacuum_pid, const List *pin_waits)
 	return chain;
 }
 
-/* Was the same VACUUM in a cycle at the last look, waiting for the same buffer? */
+/* Was the same VACUUM in a cycle at the previous check, waiting for the same buffer? */
 static bool
 was_suspect(const PinWait *wait)
 {
@@ -356,15 +374,15 @@ cancel_waiter(const PinWait *wait, const List *chain)
 }
 
 /*
- * Search from each VACUUM that waits for a kept pin, and cancel it if the previous look found
- * it in a cycle too.  Return whether anybody keeps a pin.
+ * Search for a cycle from each VACUUM that waits for a kept pin, and cancel the VACUUM if the
+ * previous check found it in a cycle too.  Return whether any backend keeps a pin.
  */
 static bool
-look_for_deadlocks(void)
+check_for_deadlocks(void)
 {
-	MemoryContext look = AllocSetContextCreate(TopMemoryContext, "remote_wal deadlock check",
-											   ALLOCSET_DEFAULT_SIZES);
-	MemoryContext caller = MemoryContextSwitchTo(look);
+	MemoryContext check = AllocSetContextCreate(TopMemoryContext, "remote_wal deadlock check",
+												ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(check);
 	bool any_pins;
 	List *pin_waits = find_pin_waits(&any_pins);
 	List *searched = NIL;
@@ -376,7 +394,10 @@ look_for_deadlocks(void)
 		PinWait *wait = lfirst(cell);
 		List *chain;
 
-		/* One search covers all the holders of a page's pins. */
+		/*
+		 * Skip a VACUUM that we have cancelled or searched from already.  A VACUUM has one PinWait
+		 * for each backend that keeps a pin on the page, but one search follows them all.
+		 */
 		if (wait->waiter == 0 || list_member_int(searched, wait->waiter))
 			continue;
 		searched = lappend_int(searched, wait->waiter);
@@ -384,7 +405,10 @@ look_for_deadlocks(void)
 		chain = find_cycle(wait->waiter, pin_waits);
 		if (chain != NIL && was_suspect(wait))
 		{
-			/* Any other VACUUM in the same cycle can go on. */
+			/*
+			 * Cancelling one VACUUM breaks the cycle.  Erase its waits, so that the searches that
+			 * follow do not find the same cycle and cancel another VACUUM in it.
+			 */
 			int victim = wait->waiter;
 			ListCell *other;
 
@@ -400,33 +424,36 @@ look_for_deadlocks(void)
 	}
 
 	MemoryContextSwitchTo(caller);
-	if (last_look)
-		MemoryContextDelete(last_look);
-	last_look = look;
+	if (last_check)
+		MemoryContextDelete(last_check);
+	last_check = check;
 	suspects = in_cycles;
 	return any_pins;
 }
 
 /*
- * Look for deadlocks once every deadlock_timeout, and return how many milliseconds the worker
- * may sleep.  When nobody keeps a pin, ask to be woken by the next one, look once more, and
- * then sleep until woken.
+ * Check for deadlocks if deadlock_timeout has passed since the previous check, and return how many
+ * milliseconds the background worker may sleep.
+ *
+ * When no backend keeps a pin, we ask to be woken by the next one that does.  A backend can miss a
+ * request that has only just been made, so we sleep without a timeout only after one more check
+ * has found no pin.
  */
 long
 deadlock_work(void)
 {
 	TimestampTz now = GetCurrentTimestamp();
-	long elapsed = TimestampDifferenceMilliseconds(looked_at, now);
+	long elapsed = TimestampDifferenceMilliseconds(checked_at, now);
 	bool was_asking = pins_will_wake_worker();
 
 	if (idle && was_asking)
 		return NAP_UNTIL_WOKEN;
 	idle = false;
-	if (looked_at != 0 && now >= looked_at && elapsed < DeadlockTimeout)
+	if (checked_at != 0 && now >= checked_at && elapsed < DeadlockTimeout)
 		return DeadlockTimeout - elapsed;
 
-	looked_at = now;
-	if (!look_for_deadlocks())
+	checked_at = now;
+	if (!check_for_deadlocks())
 	{
 		idle = was_asking;
 		if (!was_asking)

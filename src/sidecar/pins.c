@@ -1,22 +1,26 @@
 /*-------------------------------------------------------------------------
  *
  * pins.c
- *	  The pins that we take and the server would not.
+ *	  Taking, listing and limiting the buffer pins that we add to the server's.
  *
- * Our pins must not make a page look used: a bulk write would leave its ring of buffers
- * and push everything else out of the cache.
+ * A changed page must stay pinned until its sidecar is written (see batch.c), which is longer than
+ * the heap would pin it.  We call that a kept pin.  This file takes and releases our pins, and
+ * limits three kinds of harm that they could do.
  *
- * Pins that are kept beyond a heap call are published, for the worker to find
- * deadlocks through them.  Only the backend writes its list, and there are no locks:
- * the list of a backend that is part of a deadlock holds still.
+ * An ordinary pin raises a buffer's usage count.  A bulk write such as COPY could then not reuse
+ * the buffers of its ring, and would push everything else out of the cache.  So we pin pages in
+ * ways that do not make them look used.
  *
- * Pinned buffers cannot be reused, so all batches together must leave most of
- * shared_buffers free.  An equal share for each backend would be too small for a
- * load into many partitions.  So each gets a handful without asking, and borrows
- * the rest from a pool that is a quarter of shared_buffers.  Where the server
- * rations pins itself, we take only a third of the ration, or reading ahead stops.
+ * VACUUM can wait for a kept pin, and the server's deadlock detector does not see that wait.  So
+ * each backend lists its kept pins in shared memory, where our background worker searches for such
+ * deadlocks (see deadlock.c).  A list needs no lock: only its own backend changes it, and a
+ * backend that is part of a deadlock is waiting, and changes nothing.
  *
- * The pool is one atomic counter, which equals the sum of what all backends have borrowed.
+ * A pinned buffer cannot be reused, so all batches together must leave most of shared_buffers
+ * free.  An equal share for each backend would be too small for a load into many partitions.
+ * Instead each backend may keep HANDFUL_OF_PINS pins, and borrows the right to keep more from a
+ * common pool, whose size is a quarter of shared_buffers.  The pool is one atomic counter, which
+ * equals the sum of what all backends have borrowed.
  *
  *-------------------------------------------------------------------------
  */
@@ -37,36 +41,49 @@
 #include "compat.h"
 #include "sidecar/pins.h"
 
+/* The size of pins_read()'s cache of the buffers in which it last found blocks */
 #define BUFFER_GUESSES 256
 
-/* The batch, what one heap call adds to it, and upserts that are nested in index expressions */
+/*
+ * The length of a backend's list.  Beyond the largest batch, it has spare room for the pages that
+ * a heap hook adds before the batch is trimmed, and for the pins of speculative insertions.  There
+ * can be several of those at once, if an index expression runs another INSERT ... ON CONFLICT.
+ */
 #define MAX_KEPT_PINS (MAX_BATCH_PAGES + 31)
 
+/* One backend's list of its kept pins */
 typedef struct BackendPins
 {
 	volatile int count;
 	volatile KeptPin pins[MAX_KEPT_PINS];
 } BackendPins;
 
-/* The padding keeps the pool, the flag that every pin reads, and the lists apart. */
+/*
+ * Every new kept pin reads worker_is_asleep.  The padding gives that flag a cache line of its own,
+ * so that writes to the pool and to the lists do not slow those reads.
+ */
 typedef struct SharedPins
 {
-	pg_atomic_uint32 pins_lent;
+	pg_atomic_uint32 pins_lent; /* how much of the pool is in use */
 	char pad1[PG_CACHE_LINE_SIZE];
-	volatile bool worker_is_asleep;
+	volatile bool worker_is_asleep; /* must the next kept pin wake the background worker? */
 	char pad2[PG_CACHE_LINE_SIZE];
 	BackendPins backends[FLEXIBLE_ARRAY_MEMBER];
 } SharedPins;
 
 static SharedPins *shared;
 
-/* For each published pin, the subtransaction whose abort drops it; invalid for the batch's */
+/*
+ * For each entry of this backend's list, the subtransaction whose abort drops the pin.  That is
+ * InvalidSubTransactionId for a pin of the batch, which belongs to the top transaction.
+ */
 static SubTransactionId owners[MAX_KEPT_PINS];
-static int published;
+static int nlisted;
 
+/* The value of remote_wal.batch_pages */
 static int batch_pages;
 
-/* The pins that we may keep without asking, and those that we have from the pool */
+/* How many pins this backend may keep without borrowing, and how many it has borrowed */
 static int own_pins;
 static int borrowed_pins;
 
@@ -84,6 +101,11 @@ pins_claim_budget(int pins)
 		return false;
 	if (shortfall <= 0)
 		return true;
+
+	/*
+	 * From PostgreSQL 17 on, a backend has a share of the buffers that it may pin, and reads ahead
+	 * only with what is left of that share.  Leave most of it for reading ahead.
+	 */
 	if (pins > ShareOfPins() / 3)
 		return false;
 
@@ -124,8 +146,9 @@ read_with_strategy(Relation rel, BlockNumber block)
 }
 
 /*
- * Pin a block for the current resource owner.  Neither of the two ways that we try raises the
- * usage count of a page that is in use.
+ * Pin a block for the current resource owner, without making the page look more used.  We first
+ * try the buffer in which we last found the block, and otherwise read with a bulk strategy.  The
+ * first way leaves the usage count alone, and the second raises it only from 0 to 1.
  */
 Buffer
 pins_read(Relation rel, BlockNumber block)
@@ -135,27 +158,31 @@ pins_read(Relation rel, BlockNumber block)
 	uint32 hash = murmurhash32((LocatorNumber(*locator) << 16) ^ block);
 	Buffer *guess = &last_seen[hash % BUFFER_GUESSES];
 
-	/* Small transactions come back to the same few pages; spare those the lookup. */
+	/*
+	 * Small transactions come back to the same few pages, so a guess often saves the lookup in the
+	 * buffer mapping table.
+	 */
 	if (BufferIsValid(*guess) && PinRecentBufferQuietly(*locator, block, *guess))
 		return *guess;
 	return *guess = read_with_strategy(rel, block);
 }
 
 /*
- * Add a pin to our shared list, and wake the worker if it has asked for that.  If the list is
- * full, the pin is kept all the same, and the worker does not see it.
+ * Add a pin to this backend's list in shared memory.  If the background worker sleeps because
+ * nobody kept a pin, wake it.  If the list is full, the pin is kept all the same, but a deadlock
+ * through that pin cannot be found.
  */
 static void
-publish(Buffer buffer, Relation rel, SubTransactionId owner)
+list_pin(Buffer buffer, Relation rel, SubTransactionId owner)
 {
 	BackendPins *own = &shared->backends[MyProcNumber];
 
-	if (unlikely(published == MAX_KEPT_PINS))
+	if (unlikely(nlisted == MAX_KEPT_PINS))
 		return;
 
-	owners[published] = owner;
-	own->pins[published] = (KeptPin){buffer, RelationGetRelid(rel)};
-	own->count = ++published;
+	owners[nlisted] = owner;
+	own->pins[nlisted] = (KeptPin){buffer, RelationGetRelid(rel)};
+	own->count = ++nlisted;
 
 	if (unlikely(shared->worker_is_asleep))
 	{
@@ -166,38 +193,42 @@ publish(Buffer buffer, Relation rel, SubTransactionId owner)
 
 /* Remove an entry from our shared list, by moving the last entry into its place. */
 static void
-withdraw_at(int i)
+unlist_at(int i)
 {
 	BackendPins *own = &shared->backends[MyProcNumber];
 
-	Assert(i < published && own->count == published);
-	own->count = --published;
-	if (i < published)
+	Assert(i < nlisted && own->count == nlisted);
+	own->count = --nlisted;
+	if (i < nlisted)
 	{
-		own->pins[i] = own->pins[published];
-		owners[i] = owners[published];
+		own->pins[i] = own->pins[nlisted];
+		owners[i] = owners[nlisted];
 	}
 }
 
-/* Remove the batch's pin, or a speculative one, on this buffer from our shared list. */
+/*
+ * Remove a pin from our shared list.  One buffer can be listed both for the batch and for a
+ * speculative insertion, so "speculative" says which entry is meant.
+ */
 static void
-withdraw(Buffer buffer, bool speculative)
+unlist_pin(Buffer buffer, bool speculative)
 {
 	const BackendPins *own = &shared->backends[MyProcNumber];
 
-	for (int i = published - 1; i >= 0; i--)
+	for (int i = nlisted - 1; i >= 0; i--)
 	{
 		if (own->pins[i].buffer == buffer && (owners[i] != InvalidSubTransactionId) == speculative)
 		{
-			withdraw_at(i);
+			unlist_at(i);
 			return;
 		}
 	}
 }
 
 /*
- * Pin a block for the batch, and publish the pin.  It belongs to the top transaction, because
- * a subtransaction can end in the middle of a statement.
+ * Pin a block for the batch, and list the pin in shared memory.  The pin belongs to the top
+ * transaction's resource owner.  A subtransaction can end in the middle of a statement, and its
+ * resource owner would drop the pin while the batch still needs it.
  */
 Buffer
 pins_keep(Relation rel, BlockNumber block)
@@ -207,7 +238,10 @@ pins_keep(Relation rel, BlockNumber block)
 
 	if (IsSubTransaction())
 	{
-		/* Only the owner that aborts can clean up after a failed read. */
+		/*
+		 * If the read fails, only the subtransaction aborts, and it cleans up only what its own
+		 * resource owners hold.  So read under the current owner, and then hand the pin over.
+		 */
 		buffer = pins_read(rel, block);
 		CurrentResourceOwner = TopTransactionResourceOwner;
 		IncrBufferRefCount(buffer);
@@ -220,7 +254,7 @@ pins_keep(Relation rel, BlockNumber block)
 		buffer = pins_read(rel, block);
 		CurrentResourceOwner = owner;
 	}
-	publish(buffer, rel, InvalidSubTransactionId);
+	list_pin(buffer, rel, InvalidSubTransactionId);
 	return buffer;
 }
 
@@ -230,22 +264,23 @@ pins_release(Buffer buffer)
 {
 	ResourceOwner owner = CurrentResourceOwner;
 
-	withdraw(buffer, false);
+	unlist_pin(buffer, false);
 	CurrentResourceOwner = TopTransactionResourceOwner;
 	ReleaseBuffer(buffer);
 	CurrentResourceOwner = owner;
 }
 
 /*
- * Pin the page of a speculative tuple, and publish the pin.  If the statement fails before the
- * insertion completes, its resource owner drops the pin.
+ * Pin the page of a speculatively inserted tuple, and list the pin in shared memory.  The pin
+ * belongs to the current resource owner, which drops it if the statement fails before the
+ * insertion completes.
  */
 Buffer
 pins_keep_speculative(Relation rel, BlockNumber block)
 {
 	Buffer buffer = pins_read(rel, block);
 
-	publish(buffer, rel, GetCurrentSubTransactionId());
+	list_pin(buffer, rel, GetCurrentSubTransactionId());
 	return buffer;
 }
 
@@ -253,18 +288,21 @@ pins_keep_speculative(Relation rel, BlockNumber block)
 void
 pins_release_speculative(Buffer buffer)
 {
-	withdraw(buffer, true);
+	unlist_pin(buffer, true);
 	ReleaseBuffer(buffer);
 }
 
-/* Withdraw the speculative pins that this subtransaction's abort drops. */
+/*
+ * Remove from our shared list the speculative pins of an aborting subtransaction and its children,
+ * whose ids are greater.  Their resource owners drop the pins themselves.
+ */
 void
 pins_abort_subtransaction(SubTransactionId subid)
 {
-	for (int i = published - 1; i >= 0; i--)
+	for (int i = nlisted - 1; i >= 0; i--)
 	{
 		if (owners[i] >= subid)
-			withdraw_at(i);
+			unlist_at(i);
 	}
 }
 
@@ -272,8 +310,8 @@ pins_abort_subtransaction(SubTransactionId subid)
 void
 pins_end_transaction(void)
 {
-	if (published > 0)
-		shared->backends[MyProcNumber].count = published = 0;
+	if (nlisted > 0)
+		shared->backends[MyProcNumber].count = nlisted = 0;
 }
 
 /* Point *pins at a backend's list and return its length.  The list can change meanwhile. */
@@ -285,9 +323,9 @@ pins_of_backend(int proc_number, const volatile KeptPin **pins)
 }
 
 /*
- * Ask the next backend that keeps a pin to wake the worker.  Backends use no memory barrier,
- * so one that pins a page just now can miss the request.  The worker must therefore look once
- * more before it sleeps.
+ * Have the next backend that keeps a pin wake the background worker, which is the caller.
+ * Backends read the request without a memory barrier, so one that pins a page just now can miss
+ * it.  The worker must therefore read the lists once more before it sleeps without a timeout.
  */
 void
 pins_wake_worker_at_next(void)
@@ -316,7 +354,10 @@ pins_attach(void *memory, bool found)
 	if (!found)
 		pg_atomic_init_u32(&shared->pins_lent, 0);
 
-	/* With very few buffers, even a handful each is too many. */
+	/*
+	 * With very few buffers, even HANDFUL_OF_PINS for each backend is too many.  Keep the pins
+	 * that are not borrowed within an eighth of shared_buffers.
+	 */
 	own_pins = Min(HANDFUL_OF_PINS, NBuffers / 8 / MaxBackends);
 }
 

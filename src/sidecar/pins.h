@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * pins.h
- *	  The pins that we take and the server would not.
+ *	  Taking, listing and limiting the buffer pins that we add to the server's.
  *
  *-------------------------------------------------------------------------
  */
@@ -12,11 +12,13 @@
 #include "storage/buf.h"
 #include "utils/relcache.h"
 
-/* Pins that a statement may hold without anybody minding */
+/* How many pins a backend may keep without borrowing from the common pool (see pins.c) */
 #define HANDFUL_OF_PINS 4
 
+/* The upper limit of remote_wal.batch_pages */
 #define MAX_BATCH_PAGES 1024
 
+/* An entry in a backend's list of kept pins.  The relation is only for the log of a deadlock. */
 typedef struct KeptPin
 {
 	Buffer buffer;
@@ -34,7 +36,7 @@ extern void pins_release_speculative(Buffer buffer);
 extern void pins_abort_subtransaction(SubTransactionId subid);
 extern void pins_end_transaction(void);
 
-/* For the worker */
+/* For the background worker's search for deadlocks */
 extern int pins_of_backend(int proc_number, const volatile KeptPin **pins);
 extern void pins_wake_worker_at_next(void);
 extern bool pins_will_wake_worker(void);

@@ -3,12 +3,15 @@
  * row_wait.c
  *	  Letting go of the batch before a wait for a row.
  *
- * The server's deadlock detector does not see VACUUM waiting for a pin.  The worker
- * would break such a cycle by cancelling the VACUUM, but waits for rows are common
- * and can be foreseen, so we wait for one with no pin but the heap's own.
+ * A backend that waits for a row while it keeps pages pinned can deadlock with a VACUUM that waits
+ * for one of those pins, and the server's deadlock detector does not see that.  Our background
+ * worker would break the cycle by cancelling the VACUUM (see deadlock.c).  But waits for rows are
+ * common and can be foreseen.  So the heap hooks call this file before they change or lock a row.
+ * If the row looks locked, we write the batch, and wait with no pin that the heap would not hold
+ * itself.
  *
- * We look at the row under a share lock or a pin, and it can be locked just afterwards.  The
- * worker covers that case.
+ * We hold only a pin or a share lock on the page while we look, so another transaction can lock
+ * the row just afterwards.  A deadlock that comes of that is left to the background worker.
  *
  *-------------------------------------------------------------------------
  */
@@ -23,7 +26,11 @@
 #include "sidecar/row_wait.h"
 #include "wal/tuple_cid.h"
 
-/* Might changing this tuple mean waiting for another transaction?  The answer is stale at once. */
+/*
+ * Might changing this tuple mean waiting for another transaction?  This is a cheap guess: any
+ * MultiXact counts, and so does any other transaction's XID that is not older than RecentXmin.  A
+ * needless "yes" only writes the batch early.
+ */
 static inline bool
 row_may_block(Buffer buffer, OffsetNumber offset)
 {
@@ -47,7 +54,10 @@ has_updater(Buffer buffer, OffsetNumber offset)
 	return tuple && tuple_has_updater(tuple);
 }
 
-/* Write the batch if "test", called under a share lock, is true of this tuple. */
+/*
+ * Write the batch if "test", called under a share lock, is true of this tuple.  No other backend
+ * can lock a row of a temporary table, so those need no test.
+ */
 static void
 flush_if(Relation rel, ItemPointer tid, bool (*test)(Buffer, OffsetNumber))
 {
@@ -67,10 +77,11 @@ flush_if(Relation rel, ItemPointer tid, bool (*test)(Buffer, OffsetNumber))
 
 /*
  * Before a change to a tuple on a page of the batch, write the other pages if the change might
- * wait.  This page can stay, since the heap pins it during the wait anyway.  We read xmax
- * without the content lock if we can.  Our pin prevents new pruning, but an earlier prune may
- * still be moving tuples, and a share lock waits for it.  If we have changed the page, we have
- * locked it since we pinned it.
+ * wait.  This page can stay, since the heap pins it during the wait anyway.
+ *
+ * We read xmax without the content lock if we can.  Our pin prevents new pruning, but an earlier
+ * prune may still be moving tuples, and a share lock waits for it.  If we have changed the page,
+ * we have locked it since we pinned it, so any such prune is over.
  */
 void
 row_wait_with_sidecar(const BatchPage *page, OffsetNumber offset)

@@ -3,9 +3,13 @@
  * scope.c
  *	  Which changes get a sidecar: the case of logical apply.
  *
- * An apply worker makes each row change a command of its own, and then drops its
- * snapshot.  Level minimal needs the command id only if something can read with
- * that snapshot, or an older one, after the change.
+ * scope.h decides which changes get a sidecar.  This file holds the exception that level minimal
+ * makes for logical replication.
+ *
+ * Level minimal logs a command id only if a reader could tell it from the 0 that replay leaves.
+ * That takes a read, after the change, with the change's own snapshot or an older one.  An apply
+ * worker makes each row change a command of its own and then drops its snapshot, so only a trigger
+ * or an executor that is still open could make such a read.
  *
  * These tests read only the backend's own state, and take no lock.
  *
@@ -26,7 +30,10 @@ has_replica_trigger(Relation rel)
 	{
 		char enabled = rel->trigdesc->triggers[i].tgenabled;
 
-		/* An earlier trigger may have changed session_replication_role. */
+		/*
+		 * An apply worker starts with session_replication_role set to replica.  If an earlier
+		 * trigger has changed that, ordinary triggers can fire too.
+		 */
 		if (enabled == TRIGGER_FIRES_ALWAYS || enabled == TRIGGER_FIRES_ON_REPLICA ||
 			SessionReplicationRole != SESSION_REPLICATION_ROLE_REPLICA)
 			return true;
@@ -41,7 +48,11 @@ has_replica_trigger(Relation rel)
 bool
 scope_is_plain_apply(Relation rel, SidecarOp op)
 {
-	/* A partition's delete can be half of a move, with the other partition's triggers to come. */
+	/*
+	 * A delete from a partition can be the first half of an update that moves the row.  The
+	 * triggers of the other partition would then still be to come, and we cannot see them from
+	 * here.
+	 */
 	return transaction_sidecar_level() == LEVEL_MINIMAL && IsLogicalWorker() &&
 		   statement_stack_live_executors() == 0 && !has_replica_trigger(rel) &&
 		   !(op == SIDECAR_DELETE && rel->rd_rel->relispartition);

@@ -15,7 +15,10 @@
 
 extern bool scope_is_plain_apply(Relation rel, SidecarOp op);
 
-/* Can changes to this table get sidecars?  The first call fixes the transaction's level. */
+/*
+ * Can changes to this table get sidecars?  This freezes the transaction's settings, if they are
+ * not frozen yet (see wal/settings.c).
+ */
 static inline bool
 table_gets_sidecars(Relation rel)
 {
@@ -23,9 +26,10 @@ table_gets_sidecars(Relation rel)
 }
 
 /*
- * Do this command's changes to the table get sidecars?  A transaction's first command can make
- * no combo id, so replay gets its changes right.  Level minimal skips them, unless the
- * command's triggers have pinned something.
+ * Do this command's changes to the table get sidecars?  A transaction's first command has id 0 and
+ * can make no combo id, so the 0 that replay leaves is right, and level minimal skips its changes.
+ * The exception is when the command's triggers have put pages into the batch.  Its own changes
+ * then go through the batch too, and write.c leaves out those whose t_cid is still a plain 0.
  */
 static inline bool
 command_gets_sidecars(Relation rel, CommandId cid)

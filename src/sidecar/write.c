@@ -3,15 +3,20 @@
  * write.c
  *	  Writing the sidecars of some pages.
  *
- * t_cid is read from the page under the same exclusive lock as the record is
- * written, never remembered from the change.  So whatever happened to the tuple
- * in between, in this backend or another, the last record about it in the WAL
- * agrees with the page.
+ * batch.c hands us pinned pages, each with the offsets of the tuples that were changed.  We lock
+ * the pages, read the command ids of those tuples, and write them to the WAL in as few records as
+ * we can.
  *
- * Others lock heap pages in an order of their own, so we wait for a page's lock only
- * while we hold none.  A page that is busy starts a new record.
+ * t_cid is read from the page under the same exclusive lock as the record is written, and is never
+ * remembered from the change.  So whatever happened to the tuple in between, in this backend or
+ * another, the last record about it in the WAL agrees with the page.
  *
- * This also runs while a subtransaction aborts, so it allocates nothing.
+ * Other backends lock heap pages in an order of their own.  To avoid a deadlock with them, we wait
+ * for a page's lock only while we hold none.  If a page is busy, we finish the record that we
+ * have, and start a new one with that page.
+ *
+ * This code also runs while a subtransaction aborts, when running out of memory must not raise
+ * another error.  It therefore allocates nothing.
  *
  *-------------------------------------------------------------------------
  */
@@ -31,6 +36,10 @@
 #include "wal/tuple_cid.h"
 #include "wal/writers.h"
 
+/*
+ * A run is a SidecarRun.  Their number is limited so that a record can be built on the stack; a
+ * page that has more is spread over several records.
+ */
 #define MAX_RUNS_PER_BLOCK 256
 #define MAX_BLOCK_DATA (1 + SidecarMaxPayload(MAX_RUNS_PER_BLOCK))
 
@@ -54,7 +63,10 @@ write_reserve_many_pages(void)
 	XLogEnsureRecordSpace(SIDECAR_MAX_PAGES - 1, SIDECAR_MAX_PAGES);
 }
 
-/* For a dry run, count the bytes that the record would take in the WAL. */
+/*
+ * For a dry run, count the bytes that the record would take in the WAL.  As in XLogInsert(), a
+ * block needs no locator if it has the same one as the block before.
+ */
 static void
 count_record(const Record *record)
 {
@@ -93,7 +105,10 @@ insert_record(Record *record)
 		int start = record->starts[i] + (many ? 0 : 1);
 
 		MarkBufferDirty(record->buffers[i]);
-		/* Redo could do with a page image alone, but the readers could not. */
+		/*
+		 * Keep the data even if the record gets a page image.  Replay would not need both, but the
+		 * SQL functions that read sidecars would find nothing to report.
+		 */
 		XLogRegisterBuffer(i, record->buffers[i], REGBUF_STANDARD | REGBUF_KEEP_DATA);
 		XLogRegisterBufData(i, (char *) &record->data[start], record->starts[i + 1] - start);
 	}
@@ -122,8 +137,8 @@ finish_record(Record *record)
 }
 
 /*
- * Lock a buffer exclusively for the record.  If the record is full or the lock is not free,
- * finish the record first, so that we never wait while we hold a lock.
+ * Lock a buffer exclusively, as the record's next page.  If the record can take no more pages or
+ * the lock is not free, finish the record first, so that we never wait while we hold a lock.
  */
 static void
 lock_for_record(Record *record, Buffer buffer)
@@ -203,7 +218,7 @@ add_page(Record *record, const PageChanges *changed)
 				.op = change->op,
 			};
 
-			/* A call that failed may have been given a TID without a tuple. */
+			/* A failed update or delete is noted too, and its TID may have named no tuple. */
 			if (tuple == NULL)
 				break;
 
@@ -212,11 +227,17 @@ add_page(Record *record, const PageChanges *changed)
 			offset = end_of_run(page, &run, change->end);
 			run.count = offset - run.offset;
 
-			/* Replay gives a plain 0 by itself.  Combo id 0 also needs its flag, so is logged. */
+			/*
+			 * Level minimal skips command id 0, which replay sets anyway.  Combo id 0 must be
+			 * logged, because replay clears the combo flag.
+			 */
 			if (minimal && run.t_cid == FirstCommandId && !run.combo)
 				continue;
 
-			/* A run is logged under the lock that it was read under. */
+			/*
+			 * If the array fills up, write the runs before we unlock the page, since their t_cid
+			 * could change afterwards.
+			 */
 			runs[nruns++] = run;
 			if (nruns == MAX_RUNS_PER_BLOCK)
 			{
@@ -234,7 +255,10 @@ add_page(Record *record, const PageChanges *changed)
 		LockBuffer(buffer, BUFFER_LOCK_UNLOCK);
 }
 
-/* Log these changes.  Each page has been pinned since they were made, and comes only once. */
+/*
+ * Write the sidecars for these pages' changes.  Each page must have been pinned since its changes
+ * were made.  No page may be given twice, or we would wait for our own lock on it.
+ */
 void
 write_sidecars(const PageChanges *pages, int npages)
 {

@@ -22,6 +22,7 @@ typedef struct Change
 	SidecarOp op;
 } Change;
 
+/* A pinned page, and the changes on it that need a sidecar */
 typedef struct PageChanges
 {
 	Buffer buffer;
