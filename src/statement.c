@@ -75,7 +75,7 @@ static void
 statement_ExecutorStart(QueryDesc *queryDesc, int eflags)
 {
 	if (may_fill_identity(queryDesc) && !(eflags & EXEC_FLAG_EXPLAIN_ONLY))
-		detect_note_writer();
+		detect_note_writing_statement();
 	next_ExecutorStart(queryDesc, eflags);
 	statement_stack_count_executor(queryDesc->estate->es_query_cxt);
 }
@@ -99,7 +99,7 @@ statement_ExecutorRun(EXECUTOR_RUN_PARAMS)
 	PG_END_TRY();
 
 	if (may_fill_identity(queryDesc))
-		sync_after_writer(plan);
+		sync_after_writing_statement(plan);
 	if (!in_statement() && !works_in_finish(queryDesc))
 	{
 		bool fetched_all = count == 0 && ScanDirectionIsForward(direction);
@@ -136,7 +136,7 @@ statement_ExecutorFinish(QueryDesc *queryDesc)
 	PG_END_TRY();
 
 	if (plan->hasModifyingCTE)
-		sync_after_writer(plan);
+		sync_after_writing_statement(plan);
 	transaction_go_before_foreign_tables(queryDesc->estate);
 	if (!in_statement())
 		outermost_returns(queryDesc->sourceText, true, 1);

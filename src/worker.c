@@ -41,10 +41,10 @@
 extern PGDLLEXPORT void remote_wal_worker_main(Datum arg);
 
 static void
-publish_settings(void)
+share_settings(void)
 {
-	standbys_publish_rule();
-	server_settings_publish();
+	standbys_share_rule();
+	server_settings_share();
 }
 
 /* Sleep for at most so long, or until a backend wakes us, and then serve any signals. */
@@ -68,7 +68,7 @@ nap(long nap_ms)
 	{
 		ConfigReloadPending = false;
 		ProcessConfigFile(PGC_SIGHUP);
-		publish_settings();
+		share_settings();
 	}
 }
 
@@ -101,7 +101,7 @@ remote_wal_worker_main(Datum arg)
 
 	/* Connecting to no database gives us transactions, and a row in pg_stat_activity. */
 	BackgroundWorkerInitializeConnection(NULL, NULL, 0);
-	publish_settings();
+	share_settings();
 
 	/* The server does not tell a running worker of a promotion. */
 	while (!ShutdownRequestPending && RecoveryInProgress())

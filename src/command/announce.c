@@ -3,13 +3,21 @@
  * announce.c
  *	  Announcing the command that the next row changes belong to.
  *
- * The invariant: a change belongs to the last command record before it that has the
- * same XID.  A trigger's changes come between those of its statement, so a command
- * can be announced many times.  With log_users, a user record may go ahead of the command
- * record, and so may a record for the client's statement.
+ * The server's WAL says which transaction changed a row, but not which statement did.  With
+ * remote_wal.log_commands, the heap hooks call this file before each change, and we write a
+ * command record if the transaction's last one does not describe that change.  To write such a
+ * record is to "announce" the command.
  *
- * The state here is private to the backend.  A command record names no page, so writing
- * one needs no page lock.
+ * The invariant: a change belongs to the last command record before it that has the same XID.  A
+ * trigger's changes come between those of the statement that fired it, so that statement's command
+ * is announced again after each such interruption.
+ *
+ * With remote_wal.log_users, two more records can go ahead of a command record.  One is a user
+ * record (see user.c).  The other is a command record for the statement that the client sent, if
+ * the change is made by a statement nested in it (see announce_client_statement()).
+ *
+ * The state here is private to the backend.  A command record names no page, so writing one needs
+ * no page lock.
  *
  *-------------------------------------------------------------------------
  */
@@ -35,14 +43,18 @@ typedef struct Announced
 {
 	TransactionId xid; /* invalid if the next change needs a record in any case */
 	CommandId command_id;
-	uint32 statement;
-	bool applied; /* was it for changes that an apply worker makes itself? */
+	uint32 statement; /* as in CommandRecord, or 0 if the transaction has no record yet */
+	bool applied;	  /* did a logical apply worker write it outside any statement? */
 	Attribution attribution;
 } Announced;
 
 static Announced last;
 
-/* The client's statement that has a record at depth 0, and the XID of that record */
+/*
+ * The number of the last statement for which we wrote a record at depth 0, which means a record
+ * for the client's own statement, and the XID under which we wrote it.  These are kept only with
+ * log_users.
+ */
 static uint32 announced_statement;
 static TransactionId announced_statement_xid;
 
@@ -57,9 +69,13 @@ insert_record(const CommandRecord *command)
 }
 
 /*
- * Before a nested command's record, write one for the client's statement, unless it has one
- * that has not been rolled back.  Otherwise a statement such as CALL, which changes nothing
- * itself, would never appear.
+ * Make sure that the statement which the client sent has a command record of its own.  "command"
+ * is the record that the caller is about to write.
+ *
+ * If its depth is 0, it is that record, and we only take note of it.  A greater depth means a
+ * nested statement, as in a function or a trigger.  We then write a record at depth 0 first,
+ * unless the client's statement has one that has not been rolled back.  Otherwise a statement such
+ * as CALL, which changes no row itself, would never appear in the WAL.
  */
 static void
 announce_client_statement(const CommandRecord *command)
@@ -74,6 +90,8 @@ announce_client_statement(const CommandRecord *command)
 	{
 		client.depth = 0;
 		client.query_id = statement_stack_client_query_id();
+
+		/* Without a query id, the record would say nothing about the client's statement. */
 		if (client.query_id == 0)
 			return;
 		insert_record(&client);
@@ -132,8 +150,9 @@ is_announced(CommandId cid)
 		return false;
 
 	/*
-	 * An apply worker gives each row a command id of its own, which says nothing about the
-	 * publisher's commands.  One record therefore serves until a trigger runs a statement.
+	 * A logical apply worker gives each row a command id of its own, which says nothing about the
+	 * commands that ran on the publisher.  One record therefore serves for all its rows, until a
+	 * trigger runs a statement.
 	 */
 	if (last.applied)
 		return !in_statement();
@@ -148,8 +167,9 @@ is_announced(CommandId cid)
 }
 
 /*
- * Is this the copy that REPACK CONCURRENTLY brings up to date?  The server keeps those changes
- * out of change streams, so a command record would announce nothing.
+ * Is this the new copy of a table, to which REPACK CONCURRENTLY applies the changes that were made
+ * while it copied?  Logical decoding leaves out changes to that copy, so a consumer would get a
+ * command's message with no change after it.
  */
 static bool
 is_repack_copy(Relation rel)
@@ -158,9 +178,9 @@ is_repack_copy(Relation rel)
 }
 
 /*
- * Announce the command that is about to change "rel", if commands are logged and this one
- * needs a record.  Call this before the heap, which may log TOAST rows and row locks ahead
- * of the change itself.
+ * Announce the command that is about to change "rel", if log_commands is on and the last record
+ * does not describe the change.  Call this before the heap's callback, which may log TOAST rows
+ * and row locks ahead of the change itself.  Those must come after the command record too.
  */
 void
 command_before_change(Relation rel, CommandId cid)
@@ -181,12 +201,15 @@ truncate_is_logged(Relation rel)
 }
 
 /*
- * Announce a TRUNCATE, once, when it reaches the storage of its first logged table.  By
- * then its BEFORE triggers have announced their own changes.
+ * Announce a TRUNCATE, which changes no row and so never reaches command_before_change().  We do
+ * it once, when the statement is about to empty its first logged table.  Any earlier, the records
+ * of its BEFORE triggers would come in between, and the truncation would seem to belong to a
+ * trigger.
  *
- * The heap hooks call this whenever a relation is about to be emptied or to get a new
- * file.  Other statements do that too, and are not announced here.  An apply worker
- * truncates outside any statement.
+ * The heap hooks call this whenever a relation is about to be emptied or to get a new file.  Other
+ * statements, such as CREATE TABLE, get here too, and are not announced.  A logical apply worker
+ * truncates without running a statement, so its truncation is announced like one of its row
+ * changes.
  */
 void
 command_before_truncate(Relation rel)
@@ -211,12 +234,12 @@ command_before_truncate(Relation rel)
 }
 
 /*
- * Return the id that parse analysis gave a utility statement.  The result may be 0 if no
- * command record will need it.
+ * Return the query id that parse analysis gave a utility statement.  The result may be 0 if no
+ * command record will need it, as with BEGIN and COMMIT, or when log_commands is off.
  *
- * pg_stat_statements wipes a utility statement's id, also in a cached plan, so we may have
- * to compute the id again.  The caller's memory can last through many calls, as that of a
- * SQL function does, so we compute it in a context of its own.
+ * pg_stat_statements sets a utility statement's query id to 0, even in a cached plan, so we may
+ * have to compute it again.  That allocates memory.  The caller's memory context can last through
+ * many calls, as that of a SQL function does, so we use a temporary one.
  */
 uint64
 command_utility_query_id(const PlannedStmt *statement, const char *source_text)

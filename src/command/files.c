@@ -1,16 +1,18 @@
 /*-------------------------------------------------------------------------
  *
  * files.c
- *	  Naming the tables of files that are about to lose them.
+ *	  Logging which table a file belonged to, before the catalogs forget it.
  *
- * A heap record names a file, and the catalogs know only the file that a table has now.  So under
- * log_users, a file record names the table whenever a file is truncated, dropped or replaced.
- * remote_wal.changes() needs those records to say whose rows were deleted before a rewrite, and
- * who emptied a table.
+ * A heap record names a file, not a table, and the catalogs know only the file that a table has
+ * now.  Once a file has been truncated, dropped or replaced, its heap records could not be traced
+ * to a table.  So with remote_wal.log_users, we write a file record at that moment, which names
+ * both.  remote_wal.changes() needs those records to say which table's rows were deleted before a
+ * rewrite, and who emptied a table.
  *
- * A rewrite fills a transient table, swaps the two files, and drops the transient table.  That
- * table's relrewrite names the real one.  Two more records mark where the filling begins and
- * ends, so that the copies are not taken for inserts.
+ * A rewrite, as by VACUUM FULL or ALTER TABLE, copies the rows into a transient table, swaps the
+ * files of the two tables, and drops the transient one.  The transient table's relrewrite names
+ * the real table.  Two more file records mark where the copying begins and ends, so that changes()
+ * does not count the copied rows as inserts.
  *
  * This file keeps no state.  The callers hold an exclusive lock on the relation.
  *
@@ -32,7 +34,7 @@
 #include "wal/file_record.h"
 #include "wal/settings.h"
 
-/* Can heap records name this relation's file? */
+/* Can heap records name this relation's file, and does the file belong to one database? */
 static bool
 has_logged_rows(Relation rel)
 {
@@ -41,8 +43,8 @@ has_logged_rows(Relation rel)
 }
 
 /*
- * Does this transaction write file records for this relation?  Freezing the settings can wait for
- * a lock on pg_extension, so we ask that last.
+ * Does this transaction write file records for this relation?  transaction_wal_settings() can wait
+ * for a lock on pg_extension, so we call it only if the cheaper tests pass.
  */
 static bool
 file_is_logged(Relation rel)
@@ -51,7 +53,10 @@ file_is_logged(Relation rel)
 		   transaction_wal_settings()->log_users;
 }
 
-/* Write a record which says that the file of "rel" belongs to "table", if one is due. */
+/*
+ * If file_is_logged(rel), write a record which says that the file of "rel" belongs to "table".
+ * The two differ only when "rel" is the transient table of a rewrite.
+ */
 static void
 log_file(FileEvent event, Relation rel, Relation table)
 {
@@ -74,21 +79,24 @@ log_file(FileEvent event, Relation rel, Relation table)
 		Oid schema = RelationGetNamespace(table);
 		const char *name = get_namespace_name(schema);
 
-		/* In a cycle of dependencies, the server can drop a schema before its tables. */
+		/*
+		 * In a cycle of dependencies, the server can drop a schema before its tables.  The
+		 * schema's OID then stands in for its name.
+		 */
 		utf8_from_server(file.schema, sizeof(file.schema), name ? name : psprintf("%u", schema));
 		utf8_from_server(file.table, sizeof(file.table), RelationGetRelationName(table));
 	}
 	command_insert_record(XLOG_FILE, payload, file_encode(&file, payload));
 }
 
-/* A relation is about to be emptied.  The caller has announced the command. */
+/* Log that a relation is about to be emptied.  The caller has announced the command. */
 void
 files_before_truncate(Relation rel)
 {
 	log_file(FILE_TRUNCATED, rel, rel);
 }
 
-/* A relation's file is about to be copied to another tablespace. */
+/* Log that a relation's file is about to be replaced by a copy in another tablespace. */
 void
 files_before_move(Relation rel)
 {
@@ -96,10 +104,12 @@ files_before_move(Relation rel)
 }
 
 /*
- * Is this the transient table of a rewrite?  Its TOAST table is treated like any other.
+ * Is this the transient table of a rewrite?  That table's TOAST table has relrewrite set too, but
+ * does not count.
  *
- * REFRESH MATERIALIZED VIEW CONCURRENTLY makes a temporary table that looks like one, but swaps no
- * files.  To say that a copy ends there would hide all earlier changes to the view.
+ * Nor does the temporary table of REFRESH MATERIALIZED VIEW CONCURRENTLY, which has relrewrite set
+ * but swaps no files.  If we logged the end of a copy when it is dropped, changes() would take all
+ * earlier inserts into the view's file for copies, and leave them out.
  */
 static bool
 is_transient(Relation rel)
@@ -108,7 +118,10 @@ is_transient(Relation rel)
 		   rel->rd_rel->relpersistence != RELPERSISTENCE_TEMP;
 }
 
-/* A relation has been created.  It is in the relation cache, though not yet in the catalogs. */
+/*
+ * If a newly created relation is about to be filled by a rewrite, log that the copying begins.
+ * The relation's catalog rows are not visible yet, so we take it from the relation cache.
+ */
 void
 files_after_create(Oid relid)
 {
@@ -129,17 +142,25 @@ files_after_create(Oid relid)
 	}
 	else if (OidIsValid(rel->rd_rel->relrewrite))
 	{
-		/* If the rewrite is rolled back, nothing else will say that this file was TOAST's. */
+		/*
+		 * This is the transient table's TOAST table.  If the rewrite is rolled back, the catalogs
+		 * will never show its file, and only this record tells changes() that the file held no
+		 * table's rows.
+		 */
 		log_file(FILE_COPY_BEGINS, rel, rel);
 	}
 	RelationClose(rel);
 }
 
 /*
- * A relation is about to be dropped.  If that ends a rewrite, it has the table's old file.
+ * Log that a relation is about to be dropped.  If it is the transient table of a rewrite, the
+ * files have been swapped by now.  We then log that its file was the real table's old one, and
+ * that the copying into the real table's new file has ended.
  *
- * Only the server's own drop of a transient table ends a rewrite.  A function that runs during
- * the rewrite can try one too, and a record for that would hide the table's earlier changes.
+ * by_server says that the drop is the server's own, and only such a drop ends a rewrite.  A
+ * function that runs during the rewrite can try to drop the transient table too.  The real table
+ * then still has its old file, and to log the end of a copy would hide the earlier changes to that
+ * file.
  */
 void
 files_before_drop(Oid relid, bool by_server)
@@ -163,6 +184,10 @@ files_before_drop(Oid relid, bool by_server)
 	}
 	else if (file_is_logged(rel))
 	{
+		/*
+		 * Announce the command, so that changes() can say who dropped the table.  A TOAST table
+		 * needs no command record, because its drop is not reported.
+		 */
 		if (rel->rd_rel->relkind != RELKIND_TOASTVALUE)
 			command_before_change(rel, GetCurrentCommandId(false));
 		log_file(FILE_DROPPED, rel, rel);

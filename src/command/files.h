@@ -1,7 +1,7 @@
 /*-------------------------------------------------------------------------
  *
  * files.h
- *	  Naming the tables of files that are about to lose them.
+ *	  Logging which table a file belonged to, before the catalogs forget it.
  *
  *-------------------------------------------------------------------------
  */

@@ -3,12 +3,15 @@
  * forgery.c
  *	  Keeping SQL from emitting messages that look like ours.
  *
- * Any user may call pg_logical_emit_message(), and a consumer cannot tell its messages from ours.
- * A user could so put a change under another's name.  While commands are logged, our wrappers
- * of that function refuse our prefixes.
+ * Logical decoding delivers our command and user records as messages with prefixes of our own.
+ * Any user may call pg_logical_emit_message() with the same prefix, and a consumer could not tell
+ * that message from ours.  A user could thus make a change appear to be somebody else's.  So we
+ * replace both forms of that function with wrappers, which refuse our prefixes while
+ * remote_wal.log_commands is on.
  *
- * The wrappers go into the table of built-in functions once, at library start-up.  A platform
- * that refuses that also refuses the heap hooks, and then commands cannot be logged.
+ * The wrappers go into the server's table of built-in functions once, when the library is loaded.
+ * We ignore a failure to write to that table.  A platform that forbids it also forbids installing
+ * the heap hooks, and without those log_commands cannot be turned on.
  *
  *-------------------------------------------------------------------------
  */
@@ -26,13 +29,15 @@
 
 static needs_fmgr_hook_type prev_needs_fmgr_hook;
 
-/* The functions as we found them */
+/* The text and bytea forms of pg_logical_emit_message(), as they were before we wrapped them */
 static PGFunction next_emit_text;
 static PGFunction next_emit_bytea;
 
 /*
- * Raise an error if the prefix is ours, and commands are logged.  A transaction goes on logging
- * them after the setting is turned off, and may have started to write before it was turned on.
+ * Raise an error if the prefix is ours, and log_commands is on either for the server or for this
+ * transaction.  The two can differ, because a transaction keeps the settings of its first write.
+ * If the setting has been turned off since, the transaction still writes command records.  If it
+ * has been turned on since, the transaction can commit when consumers already trust our prefixes.
  */
 static void
 check_prefix(FunctionCallInfo fcinfo)
@@ -66,7 +71,10 @@ wrapped_emit_bytea(PG_FUNCTION_ARGS)
 	return next_emit_bytea(fcinfo);
 }
 
-/* Without this answer, JIT-compiled code would call the functions by their C names. */
+/*
+ * The needs_fmgr_hook.  Unless it returns true for the functions that we wrap, JIT-compiled code
+ * calls them by their C names, and bypasses our wrappers.
+ */
 static bool
 function_needs_hook(Oid funcid)
 {

@@ -3,8 +3,12 @@
  * insert.c
  *	  Inserting command, user and file records.
  *
- * These records name no page, so writing one needs no page lock.  All three kinds count as
- * command records in the statistics.  The caller's transaction must be a writer.
+ * announce.c, user.c and files.c encode their records, and insert them into the WAL through this
+ * file.  So all three kinds obey remote_wal.dry_run, and count as command records in the
+ * statistics.
+ *
+ * These records name no page, so writing one needs no page lock.  The caller's transaction must be
+ * registered as a writer (see wal/writers.c), which transaction_wal_settings() sees to.
  *
  *-------------------------------------------------------------------------
  */

@@ -3,16 +3,20 @@
  * user.c
  *	  Logging who makes the changes.
  *
+ * With remote_wal.log_users, a user record says who makes a transaction's next changes.  It has
+ * four strings: the login, the role, application_name and remote_wal.context.
+ *
  * The invariant: a change belongs to the last user record before it in its transaction that was
- * not rolled back.  So a record goes ahead of the transaction's first command record, and again
- * when it would differ, or when the last one's subtransaction has aborted.
+ * not rolled back.  So we write one ahead of the transaction's first command record.  We write
+ * another when one of the strings has changed, or when the subtransaction that wrote the last one
+ * has aborted.
  *
  * The login is the authenticated user, which SET SESSION AUTHORIZATION does not change.  The role
  * is the one outside any SECURITY DEFINER function or foreign key action, since those run as an
  * owner who did not ask for the change.
  *
- * Most connections keep one user, so the record's strings are kept from one transaction to the
- * next.  All state is private to the backend.
+ * Most connections keep one user, so we save catalog lookups by keeping the strings from one
+ * transaction to the next.  All state is private to the backend.
  *
  *-------------------------------------------------------------------------
  */
@@ -29,6 +33,7 @@
 #include "common/utf8.h"
 #include "wal/user_record.h"
 
+/* The value of remote_wal.context */
 static char *context;
 
 /* The strings as they were last looked up, and the role that they were made for */
@@ -37,9 +42,13 @@ static Oid role;
 static bool names_are_stale = true;
 static bool context_is_stale = true;
 
-/* The XID of this transaction's last record, which is invalid if it had other strings or none */
+/*
+ * The XID under which this transaction wrote its last user record.  It is invalid if there has
+ * been none, or if a string has changed since.
+ */
 static TransactionId announced_xid;
 
+/* The invalidation callback for pg_authid.  A role may have been renamed. */
 static void
 role_changed(Datum arg, int cacheid, uint32 hashvalue)
 {
@@ -55,8 +64,9 @@ assign_context(const char *newval, void *extra)
 /*
  * Could the strings differ from the last that were looked up?  This is cheap enough for each row.
  *
- * The server keeps application_name in ASCII, so our copy needs no conversion to be compared.
- * From 16 on it does so with escapes, which can make the name longer than NAMEDATALEN.
+ * The server keeps application_name in ASCII, so we can compare it with our UTF-8 copy directly.
+ * From PostgreSQL 16 on it escapes other bytes, which can make the name longer than NAMEDATALEN.
+ * So we compare as many bytes as a record can hold.
  */
 bool
 user_may_have_changed(void)
@@ -79,7 +89,7 @@ set_field(UserField field, const char *string)
 	}
 }
 
-/* A role can be dropped while it is connected.  Its OID then stands in for its name. */
+/* Store a role's name.  If the role has been dropped while it is connected, store its OID. */
 static void
 set_role_field(UserField field, Oid roleid)
 {
@@ -92,8 +102,9 @@ set_role_field(UserField field, Oid roleid)
 }
 
 /*
- * Bring the strings up to date.  Each is marked as current only once it is, because a lookup can
- * fail, and the transaction can go on after a rollback to a savepoint.
+ * Bring the strings up to date.  A lookup can fail, and the transaction can then go on after a
+ * rollback to a savepoint.  So "role" stays invalid until both names are stored, which makes the
+ * next call try again.
  */
 static void
 look_up_user(void)
@@ -123,7 +134,10 @@ user_announce(void)
 	if (user_may_have_changed())
 		look_up_user();
 
-	/* The XID of a subtransaction is current until that, or one around it, aborts. */
+	/*
+	 * The last record holds unless it was rolled back.  A subtransaction's XID counts as current
+	 * until that subtransaction, or one that encloses it, aborts.
+	 */
 	if (TransactionIdIsValid(announced_xid) && TransactionIdIsCurrentTransactionId(announced_xid))
 		return;
 

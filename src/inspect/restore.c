@@ -89,7 +89,7 @@ open_delivered(const char *name, const char *path)
 		ereport(ERROR, (errcode(ERRCODE_INSUFFICIENT_RESOURCES),
 						errmsg("could not open restored WAL file \"%s\": %m", name),
 						errhint("Close some cursors, or raise \"max_files_per_process\".")));
-	fd = BasicOpenFile(path, O_RDONLY | O_CLOEXEC | PG_BINARY);
+	fd = BasicOpenFile(path, (O_RDONLY | PG_BINARY) | O_CLOEXEC);
 	if (fd < 0)
 	{
 		ReleaseExternalFD();

@@ -160,7 +160,7 @@ detect_note_c_code(bool is_volatile)
 
 /* Note that a statement which can fill an identity column is about to run. */
 void
-detect_note_writer(void)
+detect_note_writing_statement(void)
 {
 	activity.wrote = true;
 	note_unseen_drawer();

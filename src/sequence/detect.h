@@ -34,7 +34,7 @@ extern void detect_note_read(Oid relid);
 extern void detect_note_unwrapped_read(void);
 extern void detect_note_function(Oid funcid, bool only_triggers);
 extern void detect_note_c_code(bool is_volatile);
-extern void detect_note_writer(void);
+extern void detect_note_writing_statement(void);
 
 /* These tell what follows from the notes. */
 extern bool detect_is_read_only(void);

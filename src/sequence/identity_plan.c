@@ -177,8 +177,8 @@ durable_function(void)
  * Plan a query, with durable() around the draws that need it.
  *
  * A plan lacks a durable() that it needs if the database does not have the extension, or if a
- * sequence is labelled "immediate" while the plan runs.  sync_after_writer() then waits at the
- * end of the statement instead.  To tell it which sequences to wait for, we add them to the
+ * sequence is labelled "immediate" while the plan runs.  sync_after_writing_statement() then waits
+ * at the end of the statement instead.  To tell it which sequences to wait for, we add them to the
  * plan's relationOids.  We add pg_seclabel too, as a sign that they are there.
  *
  * Such a plan does not outlive CREATE EXTENSION.  The script grants privileges on its schema,

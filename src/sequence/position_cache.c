@@ -10,7 +10,8 @@
  *
  * A row gets here only when somebody has read it in the table as committed, so nothing has to
  * be done when a transaction commits, aborts or is prepared.  An entry can be evicted at any
- * time, which costs one read of the table.
+ * time, which costs one read of the table.  Eviction also forgets the value that was last
+ * reserved for a new row; see position_cache_reserve().
  *
  * The cache is set-associative: a key's hash chooses a set, and the key can be in any of that
  * set's few entries.  Each set has a spinlock, which is held only to read or update its

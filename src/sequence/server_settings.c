@@ -21,37 +21,37 @@
 #include "common/shmem.h"
 #include "sequence/server_settings.h"
 
-typedef struct PublishedSettings
+typedef struct SharedSettings
 {
 	slock_t mutex;
 	bool is_valid;
 	DrawSettings settings;
-} PublishedSettings;
+} SharedSettings;
 
-static PublishedSettings *published;
+static SharedSettings *shared;
 
 static void
 withdraw(int code, Datum arg)
 {
-	SpinLockAcquire(&published->mutex);
-	published->is_valid = false;
-	SpinLockRelease(&published->mutex);
+	SpinLockAcquire(&shared->mutex);
+	shared->is_valid = false;
+	SpinLockRelease(&shared->mutex);
 }
 
 /* Copy this process's settings to shared memory, as the server's.  Only the worker calls this. */
 void
-server_settings_publish(void)
+server_settings_share(void)
 {
 	DrawSettings settings = setting_draw_settings();
 
 	/* The copy is invalid only on a worker's first call, so the callback is registered once. */
-	if (!published->is_valid)
+	if (!shared->is_valid)
 		before_shmem_exit(withdraw, (Datum) 0);
 
-	SpinLockAcquire(&published->mutex);
-	published->settings = settings;
-	published->is_valid = true;
-	SpinLockRelease(&published->mutex);
+	SpinLockAcquire(&shared->mutex);
+	shared->settings = settings;
+	shared->is_valid = true;
+	SpinLockRelease(&shared->mutex);
 }
 
 /* Return the server's settings, or raise an error if the worker is not running. */
@@ -61,10 +61,10 @@ server_settings_get(void)
 	DrawSettings settings;
 	bool is_valid;
 
-	SpinLockAcquire(&published->mutex);
-	settings = published->settings;
-	is_valid = published->is_valid;
-	SpinLockRelease(&published->mutex);
+	SpinLockAcquire(&shared->mutex);
+	settings = shared->settings;
+	is_valid = shared->is_valid;
+	SpinLockRelease(&shared->mutex);
 
 	if (!is_valid)
 		ereport(ERROR,
@@ -78,15 +78,15 @@ server_settings_get(void)
 static Size
 settings_size(void)
 {
-	return sizeof(PublishedSettings);
+	return sizeof(SharedSettings);
 }
 
 static void
 settings_attach(void *memory, bool found)
 {
-	published = memory;
+	shared = memory;
 	if (!found)
-		SpinLockInit(&published->mutex);
+		SpinLockInit(&shared->mutex);
 }
 
 void

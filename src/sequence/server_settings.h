@@ -11,7 +11,7 @@
 #include "sequence/settings.h"
 
 extern void server_settings_init(void);
-extern void server_settings_publish(void);
+extern void server_settings_share(void);
 extern DrawSettings server_settings_get(void);
 
 #endif

@@ -42,13 +42,13 @@ typedef struct StandbyRule
 	uint8 method; /* SYNC_REP_PRIORITY or SYNC_REP_QUORUM */
 } StandbyRule;
 
-typedef struct PublishedRule
+typedef struct SharedRule
 {
 	slock_t mutex;
 	StandbyRule rule;
-} PublishedRule;
+} SharedRule;
 
-static PublishedRule *published;
+static SharedRule *shared;
 
 /* Return the rule as this process last loaded it. */
 static StandbyRule
@@ -69,13 +69,13 @@ own_rule(void)
  * each reload.
  */
 void
-standbys_publish_rule(void)
+standbys_share_rule(void)
 {
 	StandbyRule rule = own_rule();
 
-	SpinLockAcquire(&published->mutex);
-	published->rule = rule;
-	SpinLockRelease(&published->mutex);
+	SpinLockAcquire(&shared->mutex);
+	shared->rule = rule;
+	SpinLockRelease(&shared->mutex);
 }
 
 /*
@@ -89,10 +89,10 @@ newest_rule(bool own_is_current)
 
 	if (!own_is_current)
 	{
-		SpinLockAcquire(&published->mutex);
-		if (published->rule.loaded_at > rule.loaded_at)
-			rule = published->rule;
-		SpinLockRelease(&published->mutex);
+		SpinLockAcquire(&shared->mutex);
+		if (shared->rule.loaded_at > rule.loaded_at)
+			rule = shared->rule;
+		SpinLockRelease(&shared->mutex);
 	}
 	return rule;
 }
@@ -254,7 +254,7 @@ standbys_have_replica(XLogRecPtr lsn, bool *unknown)
 static Size
 standbys_size(void)
 {
-	return sizeof(PublishedRule);
+	return sizeof(SharedRule);
 }
 
 /*
@@ -264,9 +264,9 @@ standbys_size(void)
 static void
 standbys_attach(void *memory, bool found)
 {
-	published = memory;
+	shared = memory;
 	if (!found)
-		SpinLockInit(&published->mutex);
+		SpinLockInit(&shared->mutex);
 }
 
 void

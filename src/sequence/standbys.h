@@ -11,7 +11,7 @@
 #include "access/xlogdefs.h"
 
 extern void standbys_init(void);
-extern void standbys_publish_rule(void);
+extern void standbys_share_rule(void);
 extern bool standbys_are_named(void);
 extern bool standbys_have_confirmed(XLogRecPtr lsn, int queue);
 extern bool standbys_have_replica(XLogRecPtr lsn, bool *unknown);

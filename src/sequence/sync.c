@@ -334,7 +334,7 @@ remote_wal_durable(PG_FUNCTION_ARGS)
  * such a plan we go through all of the backend's locks.
  */
 void
-sync_after_writer(const PlannedStmt *plan)
+sync_after_writing_statement(const PlannedStmt *plan)
 {
 	bool relabelled = labels_may_have_changed();
 
@@ -365,7 +365,7 @@ void
 sync_before_utility(const Node *statement)
 {
 	if (copy_target(statement))
-		detect_note_writer();
+		detect_note_writing_statement();
 	if (IsA(statement, SecLabelStmt))
 		label_before_statement((const SecLabelStmt *) statement);
 	database_before_utility(statement);

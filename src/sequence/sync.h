@@ -17,7 +17,7 @@ extern void sync_before_drop(Oid relid);
 /* For the statement and transaction hooks */
 extern void sync_before_utility(const Node *statement);
 extern void sync_after_copy(const Node *statement);
-extern void sync_after_writer(const PlannedStmt *plan);
+extern void sync_after_writing_statement(const PlannedStmt *plan);
 extern void sync_end_statement(bool all_done);
 extern bool sync_may_fail_commit(void);
 extern void sync_pre_commit(bool is_prepare);

@@ -3,15 +3,19 @@
  * catalog_redo.c
  *	  remote_wal.replay_catalogs: command ids for system catalogs.
  *
- * Catalog changes do not pass through the table access method, so they get no
- * sidecars.  But at wal_level = logical the server writes an XLOG_HEAP2_NEW_CID
- * record ahead of each one, and ignores it in replay.  We chain the heap's redo
- * routines, remember those records, and stamp the tuple once its change has been
- * replayed.  Other backends' records can lie between the two.
+ * Replay loses the command ids of catalog tuples like any others.  Catalog changes do not pass
+ * through the table access method, so they get no sidecars.  But at wal_level = logical the server
+ * writes an XLOG_HEAP2_NEW_CID record with the command id ahead of each one, and ignores that
+ * record in replay.
  *
- * Only the process that replays WAL runs this code, so the table of remembered ids needs
- * no lock.  A tuple is stamped under its page's exclusive lock, and only if the page's LSN
- * is that of the record just replayed.
+ * With remote_wal.replay_catalogs, we wrap the heap's redo routines and remember each such record.
+ * Once the change itself has been replayed, we "stamp" the tuple: we store the command id in it.
+ * Other backends' records can lie between the NEW_CID record and its change, so we keep the ids in
+ * a hash table.
+ *
+ * Only the process that replays WAL runs this code, so the hash table needs no lock.  A tuple is
+ * stamped under its page's exclusive lock, and only if the page's LSN is that of the record just
+ * replayed.
  *
  *-------------------------------------------------------------------------
  */
@@ -206,6 +210,7 @@ catalog_heap_redo(XLogReaderState *record)
 	{
 		const xl_heap_update *xlrec = data;
 
+		/* The old tuple is in block 1, unless it shares block 0 with the new one. */
 		stamp_if_remembered(record, XLogRecHasBlockRef(record, 1) ? 1 : 0, xlrec->old_offnum);
 		stamp_if_remembered(record, 0, xlrec->new_offnum);
 	}
@@ -229,7 +234,7 @@ catalog_heap2_redo(XLogReaderState *record)
 		const xl_heap_multi_insert *xlrec = (xl_heap_multi_insert *) XLogRecGetData(record);
 		bool starts_page = (info & XLOG_HEAP_INIT_PAGE) != 0;
 
-		/* A record that starts a page stores no offsets. */
+		/* A record that initializes its page stores no offsets; they count up from the first. */
 		for (int i = 0; i < xlrec->ntuples; i++)
 			stamp_if_remembered(record, 0, starts_page ? FirstOffsetNumber + i : xlrec->offsets[i]);
 	}

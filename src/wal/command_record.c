@@ -3,11 +3,13 @@
  * command_record.c
  *	  Encoding and decoding of command records.
  *
- * A record of 32 bytes has room for six bytes of payload, so a tag byte stands in for the
- * usual values.
+ * docs/wal-format.md is the specification.  Records are aligned to 8 bytes, and the smallest that
+ * we can write takes 32, which leaves six for the payload.  To fit the usual command into those,
+ * the payload has a tag byte that holds small values itself, and says which other fields are
+ * present.
  *
- * Like sidecar_record.c, this file uses no server state, takes no lock and raises no
- * error.  The decoder trusts nothing in its input.
+ * Like sidecar_record.c, this file uses no server state, takes no lock and raises no error.  The
+ * decoder trusts nothing in its input.
  *
  *-------------------------------------------------------------------------
  */
@@ -101,6 +103,7 @@ command_decode(CommandRecord *command, uint8 opcode, TransactionId record_xid, c
 	epoch = (tag & TAG_HAS_EPOCH) ? get_number(&in) : 0;
 	command->subxact = (tag & TAG_HAS_SUBXACT) ? get_number(&in) : 0;
 
+	/* The command id has no length of its own, and takes all the bytes that are left. */
 	if (in.end - in.next > (int) sizeof(CommandId))
 		payload_reject(&in, "a number exceeds 32 bits");
 	command->command_id = in.error ? 0 : (CommandId) get_bytes(&in, (int) (in.end - in.next));

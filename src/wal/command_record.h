@@ -16,7 +16,7 @@
 /* XLOG_COMMAND's payload, after a query id of eight bytes */
 #define XLOG_COMMAND_QUERY 0x90
 
-/* The query id, a tag, two fields of up to four bytes, and four numbers */
+/* The query id, the tag, the database, the command id, and four numbers of up to five bytes */
 #define COMMAND_MAX_PAYLOAD (8 + 1 + 2 * 4 + 4 * 5)
 
 typedef struct CommandRecord
@@ -35,7 +35,10 @@ extern const char *command_decode(CommandRecord *command, uint8 opcode, Transact
 								  const uint8 *payload, Size length);
 extern const char *command_decode_record(CommandRecord *command, XLogReaderState *record);
 
-/* Return NULL if a record has main data and no block, as all but sidecars do, or else the fault. */
+/*
+ * Check that a record has main data and no block, as all of ours but sidecars must.  Return NULL,
+ * or the reason why the record is malformed.
+ */
 static inline const char *
 check_main_data_alone(const XLogReaderState *record)
 {

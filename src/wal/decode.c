@@ -3,10 +3,13 @@
  * decode.c
  *	  Our records in logical decoding.
  *
- * A command record or a user record becomes a transactional message, so that every output
- * plugin can deliver it as it stands.  The message passes the same filters as the changes that
- * follow it.  The two have different prefixes, so that a consumer which knows only commands
- * passes over the users.  Sidecars and file records produce nothing.
+ * Logical decoding calls this file for each record of our resource manager.  A command record or a
+ * user record becomes a transactional message, like one from pg_logical_emit_message(), so output
+ * plugins can deliver it without knowing of us.  Sidecars and file records produce nothing.
+ *
+ * A message is filtered by database and by replication origin, like the changes that follow it.
+ * Commands and users have different prefixes, so that a consumer which knows only command messages
+ * can ignore the others.
  *
  * This file keeps no state and takes no lock.
  *
@@ -25,9 +28,9 @@
 /*
  * Add a message to the record's transaction.
  *
- * A streamed transaction takes its replication origin from its first change, which is
- * usually this message.  ReorderBufferQueueMessage() sets no origin, so we make the
- * change ourselves.
+ * A streamed transaction takes its replication origin from its first change, which is usually this
+ * message.  ReorderBufferQueueMessage() sets no origin, so the transaction would lose its own.  We
+ * therefore build the ReorderBufferChange ourselves.
  */
 static void
 queue_message(ReorderBuffer *reorder, const XLogRecordBuffer *buf, const char *prefix,
@@ -54,12 +57,13 @@ check_record(const XLogRecordBuffer *buf, const char *error)
 }
 
 /*
- * Take note of the record's transaction, as the server does for a transactional message, and
- * return whether the slot gets a message.  It gets none unless it would deliver the changes that
- * follow.
+ * Tell the reorder buffer of the record's transaction, as the server does for a transactional
+ * message, and return whether to queue a message.  We queue one only if remote_wal.message_slots
+ * lists the slot, and the slot would deliver the changes that follow.
  *
- * A slot that gets no messages takes note too.  It could otherwise move its restart_lsn to
- * between this record and the changes, and miss the record once it is listed.
+ * The reorder buffer is told even if the slot is not listed.  The slot could otherwise move its
+ * restart_lsn to between this record and the changes.  If it were added to the list later, it
+ * would then deliver those changes without their message.
  */
 static bool
 admit_record(LogicalDecodingContext *ctx, const XLogRecordBuffer *buf, Oid database)
@@ -96,7 +100,10 @@ decode_command(LogicalDecodingContext *ctx, const XLogRecordBuffer *buf)
 	queue_message(ctx->reorder, buf, COMMAND_PREFIX, message);
 }
 
-/* Append a user record's strings as a JSON object that consists of ASCII. */
+/*
+ * Append a user record's strings as a JSON object.  Characters outside ASCII are escaped, so that
+ * the text is valid in any encoding.
+ */
 void
 decode_append_user(StringInfo buffer, const UserRecord *user)
 {
@@ -134,9 +141,9 @@ decode_user(LogicalDecodingContext *ctx, const XLogRecordBuffer *buf)
 /*
  * The resource manager's decode callback.
  *
- * We take no note of a sidecar's XID.  A sidecar can follow the abort record of its
- * subtransaction, and the reorder buffer would take the XID for a new transaction that never
- * ends.
+ * We must not tell the reorder buffer of a sidecar's XID.  A sidecar can follow the abort record
+ * of its subtransaction, and the reorder buffer would take the XID for a new transaction that
+ * never ends.
  */
 void
 decode_record(LogicalDecodingContext *ctx, XLogRecordBuffer *buf)

@@ -28,7 +28,11 @@ static TransactionId top_xid_counted_for;
 void
 dry_run_count_record(int length)
 {
-	/* The server has seen none of our records, so it takes each of them for the first. */
+	/*
+	 * The server adds the top-level XID until a subtransaction has inserted a record.  A dry run
+	 * inserts none, so IsSubxactTopXidLogPending() can stay true, and we must remember that we
+	 * have counted it.
+	 */
 	if (IsSubxactTopXidLogPending() && top_xid_counted_for != GetCurrentTransactionIdIfAny())
 	{
 		top_xid_counted_for = GetCurrentTransactionIdIfAny();

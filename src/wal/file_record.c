@@ -15,7 +15,7 @@
 
 #include "wal/file_record.h"
 
-/* The tag holds the event, and this flag. */
+/* The payload's first byte is a tag, which holds the FileEvent and this flag. */
 #define TAG_IS_INTERNAL 0x80
 
 /*

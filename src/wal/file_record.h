@@ -17,9 +17,9 @@ typedef enum FileEvent
 {
 	FILE_TRUNCATED = 0,
 	FILE_DROPPED = 1,
-	FILE_REPLACED = 2,	  /* its table gets a new file, by a rewrite or a move */
-	FILE_COPY_BEGINS = 3, /* a rewrite has made it, and is about to fill it */
-	FILE_COPY_ENDS = 4,	  /* the rewrite has filled it */
+	FILE_REPLACED = 2,	  /* a rewrite or SET TABLESPACE gives its table a new file */
+	FILE_COPY_BEGINS = 3, /* a rewrite has created the file, and is about to fill it */
+	FILE_COPY_ENDS = 4,	  /* that rewrite has filled the file */
 } FileEvent;
 
 #define FILE_EVENTS (FILE_COPY_ENDS + 1)

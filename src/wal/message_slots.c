@@ -3,12 +3,14 @@
  * message_slots.c
  *	  Which replication slots get our messages.
  *
- * Some consumers stop at any message, so remote_wal.message_slots lists the slots that get ours.
+ * Logical decoding turns our command and user records into messages.  Some consumers fail on any
+ * message, so remote_wal.message_slots lists the slots that get ours.
  *
- * A change belongs to the last message before it.  If the messages stopped in the middle of a
- * transaction, its later changes would seem to belong to a stale one.  So a WAL sender goes by
- * the setting as it was when its START_REPLICATION began, whatever it reloads meanwhile.  The
- * SQL functions that decode do not reload while they run.
+ * A consumer takes a change to belong to the last message before it.  If a reload stopped the
+ * messages in the middle of a transaction, the later changes would seem to belong to an earlier
+ * command.  So a WAL sender goes by the setting as it was when its START_REPLICATION began,
+ * whatever it reloads meanwhile.  The SQL functions that decode do not reload while they run, so
+ * they have no such problem.
  *
  * All state is private to the process.
  *
@@ -26,7 +28,10 @@
 
 static char *message_slots;
 
-/* The last answer, and the slot and the command that it holds for */
+/*
+ * What decide() last decided, for which slot, and the start time of the client's command, such as
+ * START_REPLICATION, for which that decision holds
+ */
 static bool gets_messages;
 static NameData decided_for;
 static TimestampTz decided_in;
@@ -48,7 +53,10 @@ is_listed(const char *slot_name)
 	return found;
 }
 
-/* Decide for the rest of the client's present command, unless that has been done. */
+/*
+ * Decide whether this slot gets messages, unless we have done so during the client's present
+ * command.
+ */
 static void
 decide(const ReplicationSlot *slot)
 {
@@ -96,8 +104,9 @@ check_message_slots(char **newval, void **extra, GucSource source)
 }
 
 /*
- * The setting is about to change.  A process that is decoding keeps to the old value, even if
- * it has met none of our records yet.  Any other forgets its last answer.
+ * The assign hook, which runs while the variable still has its old value.  A process that is
+ * decoding must keep to that value, so it decides now if it has met none of our records yet.  Any
+ * other process forgets its last decision.
  */
 static void
 assign_message_slots(const char *newval, void *extra)

@@ -1,11 +1,13 @@
 /*-------------------------------------------------------------------------
  *
  * payload.h
- *	  The numbers that our records are made of.
+ *	  Reading and writing the numbers and strings that our records are made of.
  *
- * The readers trust nothing in their input, and raise no error.  On a fault they set the
- * payload's error and return 0, so a caller can read all its fields and check once at the
- * end.  The writers do not check for room; the caller provides it.
+ * A payload is the part of a WAL record that we define, as opposed to the server's headers.
+ *
+ * The get functions trust nothing in their input, and raise no error.  On malformed input they set
+ * the payload's error and return 0 or an empty string, so a caller can read all its fields and
+ * check once at the end.  The put functions do not check for room; the caller provides it.
  *
  *-------------------------------------------------------------------------
  */

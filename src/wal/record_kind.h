@@ -41,7 +41,7 @@ record_kind(const XLogReaderState *record)
 	}
 }
 
-/* Return the word for a record's kind that messages use. */
+/* Return the name of a record's kind, for error messages. */
 static inline const char *
 record_kind_name(const XLogReaderState *record)
 {

@@ -3,9 +3,12 @@
  * rmgr.c
  *	  The resource manager for our records: redo, describe and mask.
  *
- * Replay of a sidecar changes only t_cid, the combo flag and the page's LSN.  It holds the
- * exclusive lock of one page at a time.  A record that we cannot decode stops replay,
- * because skipping it could leave wrong command ids unnoticed.
+ * The server calls these functions to replay and to describe our WAL records.  Logical decoding is
+ * in decode.c.
+ *
+ * Replay of a sidecar changes only t_cid, the combo flag and the page's LSN, and locks one page at
+ * a time.  Our other records change no page.  A record that we cannot decode stops replay, because
+ * skipping it could leave wrong command ids unnoticed.
  *
  *-------------------------------------------------------------------------
  */
@@ -27,9 +30,9 @@ StaticAssertDecl(REMOTE_WAL_RMGR_ID >= RM_MIN_CUSTOM_ID && REMOTE_WAL_RMGR_ID <=
 				 "the resource manager id must be between 128 and 255");
 
 /*
- * Store a run's command id in each of its tuples.  The caller holds the page's exclusive
- * lock.  The tuples must exist, since the primary read them under the lock that it wrote
- * the record under.
+ * Store a run's command id in each of its tuples.  The caller holds the page's exclusive lock.
+ * The tuples must exist, because the primary kept the page locked from when it read them until it
+ * had written the record.
  */
 static void
 apply_run(Page page, const SidecarRun *run)
@@ -78,7 +81,7 @@ redo_block(XLogReaderState *record, int block_id)
 		UnlockReleaseBuffer(buffer);
 }
 
-/* Return NULL if a record that is no sidecar is well formed, or else why it is not. */
+/* Check a command, user or file record.  Return NULL, or the reason why it is malformed. */
 static const char *
 find_fault(XLogReaderState *record)
 {
@@ -134,7 +137,7 @@ describe_block(StringInfo buf, XLogReaderState *record, int block_id)
 		appendStringInfo(buf, "; malformed: %s", decoder.payload.error);
 }
 
-/* Append the fields of a sound command record to a description. */
+/* Append the fields of a well-formed command record to a description. */
 static void
 describe_command(StringInfo buf, XLogReaderState *record)
 {
@@ -148,7 +151,7 @@ describe_command(StringInfo buf, XLogReaderState *record)
 		appendStringInfo(buf, " query_id " INT64_FORMAT, (int64) command.query_id);
 }
 
-/* Append the fields of a sound user record.  JSON keeps the text valid in any encoding. */
+/* Append the fields of a well-formed user record.  JSON keeps the text valid in any encoding. */
 static void
 describe_user(StringInfo buf, XLogReaderState *record)
 {
@@ -159,7 +162,7 @@ describe_user(StringInfo buf, XLogReaderState *record)
 	decode_append_user(buf, &user);
 }
 
-/* Append the fields of a sound file record to a description. */
+/* Append the fields of a well-formed file record to a description. */
 static void
 describe_file(StringInfo buf, XLogReaderState *record)
 {

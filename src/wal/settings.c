@@ -3,17 +3,20 @@
  * settings.c
  *	  The settings that say what is written, and their values for this transaction.
  *
- * remote_wal.level, log_commands, log_users and dry_run are cluster-wide on purpose.
- * Replaying a row lock erases t_cid, so a session that opted out would damage the rows of
- * one that had not.
+ * This file defines remote_wal.level, log_commands, log_users and dry_run, and tells the other
+ * parts which values hold for the current transaction.
  *
- * A transaction freezes the settings at its first write, and keeps those values until it
- * ends, whatever is reloaded meanwhile.  It takes them from shared memory (see writers.c),
- * not from this backend's variables.  It counts as a writer for exactly as long as its
- * frozen settings call for records.
+ * The four cannot be set per session.  Replaying a row lock erases t_cid, so a session that locked
+ * rows without writing sidecars would erase the command ids of other sessions.
  *
- * All state here is private to the backend.  Freezing may read pg_extension, so it must
- * not happen under a page lock.
+ * A transaction "freezes" the settings at its first write: it copies them, and keeps the copy
+ * until it ends, whatever is reloaded meanwhile.  If log_commands could go off halfway, later
+ * changes would seem to belong to the last command announced.  The copy is taken from shared
+ * memory, because this backend's own variables may be out of date (see writers.c).  For as long as
+ * its frozen settings call for records, the transaction is registered there as a writer.
+ *
+ * All state here is private to the backend.  Freezing may read pg_extension, so it must not happen
+ * under a page lock.
  *
  *-------------------------------------------------------------------------
  */
@@ -48,15 +51,18 @@ static bool log_users_setting;
 static bool dry_run_setting;
 
 /*
- * The four settings together.  An assign hook runs before its variable is set, so the
- * hooks keep this copy to publish.
+ * The four settings together, as the assign hooks pass them to writers.c.  The hooks cannot use
+ * the variables above, because an assign hook runs before its variable is set.
  */
 static WalSettings settings;
 
 /* Why the heap hooks could not be installed, or NULL if they were */
 static const char *heap_hooks_refusal;
 
-/* What this transaction writes.  The other two are valid only while is_frozen is set. */
+/*
+ * What this transaction writes.  frozen_settings and allows_many_pages are valid only while
+ * is_frozen is set.
+ */
 static bool is_frozen;
 static WalSettings frozen_settings;
 static bool allows_many_pages;
@@ -83,7 +89,12 @@ refuse_commands(ExtensionVersion version)
 				 errdetail("Its remote_wal extension is at version 0.1.0."), errhint(UPDATE_HINT)));
 }
 
-/* Do the same for log_users, in a database whose standbys may still run 0.2.0's library. */
+/*
+ * Turn log_users off for this transaction, because log_commands is off or the database's extension
+ * is older than 0.3.0.  Until the extension is updated, a standby may still run 0.2.0's library,
+ * which stops at a user record.  If that is the only reason, say so in the log, once for each
+ * database.
+ */
 static void
 refuse_users(ExtensionVersion version)
 {
@@ -104,7 +115,10 @@ refuse_users(ExtensionVersion version)
 static void
 freeze_settings(void)
 {
-	/* With everything off, a write does not read or lock pg_extension. */
+	/*
+	 * With everything off, skip reading pg_extension, so that a write cannot wait for a lock on
+	 * our account.
+	 */
 	ExtensionVersion version =
 		wal_settings_write_records(writers_settings()) ? extension_version() : EXTENSION_ABSENT;
 
@@ -130,8 +144,8 @@ transaction_wal_settings(void)
 }
 
 /*
- * Return this transaction's settings if it has frozen them, and otherwise those in force.  This
- * freezes nothing, and is for statements that may turn out to write nothing.
+ * Return this transaction's settings if it has frozen them, and otherwise the server's, from
+ * shared memory.  This freezes nothing, and is for statements that may turn out to write nothing.
  */
 WalSettings
 wal_settings_peek(void)
@@ -150,8 +164,9 @@ transaction_sidecar_level(void)
 }
 
 /*
- * May a sidecar name several pages?  A standby with 0.1.0's library would stop at such a
- * record.  The settings must be frozen already.
+ * May a sidecar name several pages?  Only if the database's extension is at 0.2.0 or later.  Until
+ * then a standby may run 0.1.0's library, which stops at such a record.  The settings must be
+ * frozen already.
  */
 bool
 transaction_allows_many_pages(void)
@@ -196,33 +211,33 @@ check_log_commands(bool *newval, void **extra, GucSource source)
 	return check_heap_hooks(*newval);
 }
 
-/* Each of the four assign hooks updates our copy of the settings and publishes it. */
+/* Each of the four assign hooks updates our copy of the settings, and passes it to writers.c. */
 static void
 assign_level(int newval, void *extra)
 {
 	settings.level = newval;
-	writers_publish_settings(settings);
+	writers_assign_settings(settings);
 }
 
 static void
 assign_log_commands(bool newval, void *extra)
 {
 	settings.log_commands = newval;
-	writers_publish_settings(settings);
+	writers_assign_settings(settings);
 }
 
 static void
 assign_log_users(bool newval, void *extra)
 {
 	settings.log_users = newval;
-	writers_publish_settings(settings);
+	writers_assign_settings(settings);
 }
 
 static void
 assign_dry_run(bool newval, void *extra)
 {
 	settings.dry_run = newval;
-	writers_publish_settings(settings);
+	writers_assign_settings(settings);
 }
 
 /* Warn if the heap hooks could not be installed on this platform. */
@@ -237,7 +252,7 @@ warn_if_refused(void)
 				 errhint("\"remote_wal.level\" stays \"off\". Commands cannot be logged either, and sequences under \"immediate\" may wait only when their statement ends.")));
 }
 
-/* Run by the install script, so that CREATE EXTENSION gives the warning too. */
+/* The install script calls this, so that CREATE EXTENSION also warns of missing heap hooks. */
 Datum
 remote_wal_check_platform(PG_FUNCTION_ARGS)
 {

@@ -3,8 +3,13 @@
  * sidecar_record.c
  *	  Encoding and decoding of sidecar records.
  *
- * This file uses no server state, takes no lock and raises no error, so that it
- * links into a fuzzer as it stands.  The decoder trusts nothing in its input.
+ * docs/wal-format.md is the specification.  A payload describes runs of tuples on one page, in one
+ * of two ways.  A short form packs the commonest cases, one tuple or an update within a page, into
+ * a word of 32 bits.  The long form holds any runs, each as a tag byte and variable-length
+ * numbers.
+ *
+ * This file uses no server state, takes no lock and raises no error, so that it links into a
+ * fuzzer as it stands.  The decoder trusts nothing in its input.
  *
  *-------------------------------------------------------------------------
  */
@@ -12,6 +17,7 @@
 
 #include "wal/sidecar_record.h"
 
+/* The widths of the fields in a short form's word, and the word's size in bytes */
 #define OFFSET_BITS 9
 #define SINGLE_CID_BITS 15
 #define UPDATE_CID_BITS 6
@@ -22,7 +28,10 @@
 #define FITS(value, bits) ((value) < (1U << (bits)))
 #define FIELD(word, shift, bits) (((word) >> (shift)) & ((1U << (bits)) - 1))
 
-/* The first byte of a run */
+/*
+ * The tag, which is the first byte of a run in the long form.  Each TAG_HAS flag says that a field
+ * is stored.  Its comment gives the field's value when it is not.
+ */
 #define TAG_OP_MASK 0x07
 #define TAG_COMBO 0x08
 #define TAG_HAS_COUNT 0x10		/* else 1 */
@@ -204,6 +213,7 @@ sidecar_decode_begin(SidecarDecoder *decoder, uint8 opcode, TransactionId record
 
 	*decoder = (SidecarDecoder){.payload = {payload, payload + length}};
 
+	/* In a record of several pages, each block's data begins with an opcode of its own. */
 	if (opcode == XLOG_SIDECAR_PAGES && length > 0)
 		opcode = *decoder->payload.next++;
 

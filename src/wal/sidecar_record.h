@@ -3,11 +3,12 @@
  * sidecar_record.h
  *	  The sidecar record: resource manager id, opcodes and layout.
  *
- * docs/wal-format.md is the specification.  A released layout never changes; a new
- * one takes a new opcode.
+ * docs/wal-format.md is the specification.  A released layout never changes; a new one takes a new
+ * opcode.
  *
- * A record names heap blocks, from block 0 on, and each one's payload is that
- * block's data.  Main data would cost two more bytes, which after alignment are eight.
+ * A record names heap blocks, from block 0 on, and each block's payload is registered as that
+ * block's data.  Main data would need two more bytes of header, and alignment would then take the
+ * smallest sidecar from 48 bytes to 56.
  *
  *-------------------------------------------------------------------------
  */
@@ -24,7 +25,7 @@
 #define REMOTE_WAL_RMGR_ID 231
 #endif
 
-/* These numbers are stored in the WAL. */
+/* What was done to a tuple.  These numbers are stored in the WAL. */
 typedef enum SidecarOp
 {
 	SIDECAR_INSERT = 0,
@@ -36,13 +37,13 @@ typedef enum SidecarOp
 
 #define SIDECAR_OPS (SIDECAR_LOCK + 1)
 
-/* One tuple, in one word: offset (9 bits), t_cid (15), epoch (8) */
+/* The short forms for one tuple, in one word: offset (9 bits), t_cid (15), XID epoch (8) */
 #define XLOG_SIDECAR_INSERT 0x00
 #define XLOG_SIDECAR_UPDATE_OLD 0x10
 #define XLOG_SIDECAR_UPDATE_NEW 0x20
 #define XLOG_SIDECAR_DELETE 0x30
 #define XLOG_SIDECAR_LOCK 0x40
-/* An update within a page: old offset (9), new offset (9), t_cid (6), epoch (8) */
+/* The short form for an update within a page: old offset (9), new (9), t_cid (6), epoch (8) */
 #define XLOG_SIDECAR_UPDATE 0x50
 /* The long form: the transaction, then any runs of tuples, in variable-length numbers */
 #define XLOG_SIDECAR_RUNS 0x60
@@ -55,7 +56,11 @@ typedef enum SidecarOp
 
 #define SIDECAR_MAX_PAGES 32
 
-/* Tuples at consecutive offsets that have all else in common */
+/*
+ * A run: tuples at consecutive offsets that have all else in common.  command_id is the command
+ * that changed them.  t_cid is what their headers held when the sidecar was written, which can
+ * differ: it may be a combo id, or come from a later change.
+ */
 typedef struct SidecarRun
 {
 	uint32 subxact;		  /* the changing XID less the top-level XID */
@@ -67,7 +72,7 @@ typedef struct SidecarRun
 	bool combo;
 } SidecarRun;
 
-/* Two numbers, then a tag and five numbers for each run */
+/* The most bytes in the long form: two numbers, then a tag and five numbers for each run */
 #define SidecarMaxPayload(nruns) (10 + 20 * (nruns))
 
 /* The state of decoding one block's payload */

@@ -3,8 +3,9 @@
  * tuple_cid.h
  *	  The two header fields that replay loses: t_cid and the combo flag.
  *
- * These functions take no lock.  The caller must keep the page's tuples from moving, and
- * must hold the page's exclusive lock to change one.
+ * These functions find a tuple on a heap page, and read or set those fields.  They take no lock.
+ * The caller must keep the page from being pruned meanwhile, and must hold the page's exclusive
+ * lock to change a tuple.
  *
  *-------------------------------------------------------------------------
  */

@@ -14,7 +14,8 @@
 
 /*
  * Encode a user record, and return the payload's length.  The payload needs room for
- * USER_MAX_PAYLOAD bytes.  A role has a name, so an empty one can stand for the login's.
+ * USER_MAX_PAYLOAD bytes.  If the role is the same as the login, we store an empty string for it.
+ * That is unambiguous, because no role has an empty name.
  */
 int
 user_encode(const UserRecord *user, uint8 *payload)

@@ -3,15 +3,19 @@
  * writers.c
  *	  How far into the WAL our records reach, and who may still write more.
  *
- * A writer is a transaction that may still write our records.  An operator removes the
- * library on the strength of this file's answer, so "there is no writer, and there will be
- * none" has to be exact.  A backend's own copy of the settings is not enough: a procedure
- * that runs for hours starts one transaction after another and never reloads.  The
- * settings in force are therefore the postmaster's, kept in shared memory.
+ * A server without our library cannot replay or decode our records.  Before an operator removes
+ * the library, the view remote_wal.status must therefore say exactly where the last of them ends,
+ * and that no more will come.  This file keeps what the view needs for that in shared memory: the
+ * settings that say what is written, and for each backend the end of its last record and an
+ * is_writer flag.  A writer is a transaction that may still write our records.
  *
- * There are no locks.  A writer raises its flag and then reads the settings;
- * writers_status() reads the settings and then the flags.  Either writers_status() sees
- * the flag, or the writer sees that the settings are off.
+ * The settings are here because a backend's own copy can be out of date.  A procedure can start
+ * one transaction after another for hours, and never reload.  So transactions go by the
+ * postmaster's values, which we call the settings in force.
+ *
+ * There are no locks.  A transaction sets its is_writer flag and then reads the settings, while
+ * writers_status() reads the settings and then the flags.  So if writers_status() finds the
+ * settings off, either it sees the flag, or the transaction finds them off too and writes nothing.
  *
  *-------------------------------------------------------------------------
  */
@@ -31,7 +35,7 @@ typedef union BackendWriter
 {
 	struct
 	{
-		pg_atomic_uint64 lsn; /* where this entry's last record ends */
+		pg_atomic_uint64 lsn; /* the end of the last record written under this entry */
 		pg_atomic_uint32 is_writer;
 	} own;
 	char pad[PG_CACHE_LINE_SIZE];
@@ -40,42 +44,42 @@ typedef union BackendWriter
 typedef struct SharedWriters
 {
 	pg_atomic_uint32 settings;	 /* the WalSettings in force */
-	XLogRecPtr start_checkpoint; /* the last checkpoint before this start */
+	XLogRecPtr start_checkpoint; /* the last checkpoint before the server started */
 	char pad[PG_CACHE_LINE_SIZE];
 	BackendWriter backends[FLEXIBLE_ARRAY_MEMBER];
 } SharedWriters;
 
 static SharedWriters *shared;
-static WalSettings configured;	/* as this process last assigned them */
-static bool publication_is_due; /* is publish_settings() registered? */
+static WalSettings configured;		/* as this process last assigned them */
+static bool callback_is_registered; /* will put_in_force() run when the reload ends? */
 
 /* Put the configured settings in force.  This runs in the postmaster when a reload ends. */
 static void
-publish_settings(void *arg)
+put_in_force(void *arg)
 {
-	publication_is_due = false;
+	callback_is_registered = false;
 	pg_atomic_write_u32(&shared->settings, configured.word);
 }
 
 /*
- * Note new settings, and have them put in force when the reload ends.  Every process that
- * reloads calls this, but only the postmaster publishes.
+ * Note new settings, and have them put in force when the reload ends.  Every process that reloads
+ * calls this, but only the postmaster stores its values in shared memory.
  *
- * A reload assigns one setting at a time.  If each were published at once, a reload that
- * turns on both the level and dry_run would write real records in between.  The server has
- * no hook for the end of a reload, so we wait for it to delete the reload's memory
- * context.
+ * A reload assigns one setting at a time.  If each took effect at once, a reload that turns on
+ * both the level and dry_run would write real records in between.  The server has no hook for the
+ * end of a reload, but it then deletes the reload's memory context, so we register a callback on
+ * that.
  */
 void
-writers_publish_settings(WalSettings settings)
+writers_assign_settings(WalSettings settings)
 {
-	static MemoryContextCallback after_reload = {.func = publish_settings};
+	static MemoryContextCallback after_reload = {.func = put_in_force};
 
 	configured = settings;
-	if (shared && !IsUnderPostmaster && !publication_is_due)
+	if (shared && !IsUnderPostmaster && !callback_is_registered)
 	{
 		MemoryContextRegisterResetCallback(CurrentMemoryContext, &after_reload);
-		publication_is_due = true;
+		callback_is_registered = true;
 	}
 }
 
@@ -98,6 +102,7 @@ writers_join(void)
 	if (!wal_settings_write_records(settings))
 		return settings;
 
+	/* Set the flag, and only then read the settings that we go by.  The banner says why. */
 	pg_atomic_write_u32(&shared->backends[MyProcNumber].own.is_writer, 1);
 	pg_memory_barrier();
 	settings = writers_settings();
@@ -121,7 +126,7 @@ writers_note_record(XLogRecPtr lsn)
 void
 writers_leave(void)
 {
-	/* A process that sees our flag down must also see our last LSN. */
+	/* A process that sees is_writer cleared must also see the LSN of our last record. */
 	pg_write_barrier();
 	pg_atomic_write_u32(&shared->backends[MyProcNumber].own.is_writer, 0);
 }
@@ -137,8 +142,9 @@ writers_status(void)
 	WritersStatus status = {.settings = writers_settings()};
 
 	/*
-	 * Any WAL from before this start may hold our records.  That WAL ends where replay
-	 * ended, or at the shutdown checkpoint if there was no recovery.
+	 * The backends' LSNs are lost at a restart, so we assume that all WAL from before the server
+	 * started holds our records.  That WAL ends where replay ended, or at the shutdown checkpoint
+	 * if there was no recovery.
 	 */
 	status.lsn = GetXLogReplayRecPtr(NULL);
 	status.lsn = Max(status.lsn, shared->start_checkpoint);

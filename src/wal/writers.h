@@ -39,14 +39,14 @@ typedef struct WritersStatus
 } WritersStatus;
 
 extern void writers_init(void);
-extern void writers_publish_settings(WalSettings settings);
+extern void writers_assign_settings(WalSettings settings);
 extern WalSettings writers_settings(void);
 extern WalSettings writers_join(void);
 extern void writers_note_record(XLogRecPtr lsn);
 extern void writers_leave(void);
 extern WritersStatus writers_status(void);
 
-/* Do these settings call for sidecars or command records? A dry run of them counts too. */
+/* Do these settings call for sidecars or command records?  dry_run makes no difference here. */
 static inline bool
 wal_settings_write_records(WalSettings settings)
 {
