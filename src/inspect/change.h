@@ -14,9 +14,10 @@
 #include "inspect/file_names.h"
 
 /*
- * What a row stands for.  Keys are hashed and sorted as bytes, so there is no padding, and the
- * XID comes first.  The statement is 0 if no command record was seen, and so is the user's hash
- * if no user record was.
+ * What sets one row of the result apart from the others.  Keys are hashed and sorted as bytes,
+ * so the struct must have no padding.  The XID comes first, so that sorting brings an XID's
+ * keys together.  "statement" is 0 if no command record was seen, and "user_hash" is 0 if no
+ * user record was.
  */
 typedef struct ChangeKey
 {
@@ -26,7 +27,7 @@ typedef struct ChangeKey
 	uint32 after_copy; /* 1 if a rewrite had finished filling the file */
 	uint64 query_id;
 	uint64 user_hash;
-	const NamedFile *file; /* entries do not move, so this is good for the whole call */
+	const NamedFile *file; /* its entry stays at this address for the whole call */
 } ChangeKey;
 
 typedef enum Outcome
@@ -44,6 +45,7 @@ typedef struct Ending
 	TimestampTz time;
 } Ending;
 
+/* Which command, if any, removed all of a file's rows at once */
 typedef enum Emptied
 {
 	EMPTIED_BY_NOTHING,
@@ -51,6 +53,7 @@ typedef enum Emptied
 	EMPTIED_BY_DROP,
 } Emptied;
 
+/* The rows that one statement of one XID changed in one file, as counts */
 typedef struct Change
 {
 	ChangeKey key;

@@ -3,10 +3,12 @@
  * change_rows.c
  *	  Turning finished changes into the rows of remote_wal.changes().
  *
- * Most changes become a row as soon as their transaction ends.  Two kinds must wait for the end
- * of the range: a change to a file that a later record may yet identify, and a part of a change
- * that had to leave memory early.  Those go into a sort, which spills to disk, together with the
- * endings of the parts' transactions.
+ * changes.c counts heap records, and passes the counts here as Change structs.  Most become a
+ * row as soon as their transaction ends.  Two kinds must wait for the end of the range of WAL.
+ * One is a change to a file whose table is unknown, since a later file record may name the
+ * table.  The other is a "part": the counts that a change had so far when changes.c needed to
+ * free memory.  Both go into a tuplesort, which spills to disk.  So do the endings (commit or
+ * abort) of the XIDs that may have parts.
  *
  * The sort compares bytes, and an item begins with its key.  So the items of one XID come
  * together, its ending comes first, and the parts of one change are neighbours.
@@ -68,6 +70,7 @@ struct ChangeRows
 	Datum user_values[USER_FIELDS];
 };
 
+/* Set up the SQL function's result, and the sort for the changes that must wait. */
 ChangeRows *
 change_rows_begin(FunctionCallInfo fcinfo)
 {
@@ -85,7 +88,7 @@ change_rows_begin(FunctionCallInfo fcinfo)
 	return rows;
 }
 
-/* Fill in the user columns.  The payload was found sound when it was read. */
+/* Fill in the user columns.  Decoding cannot fail, since changes.c has checked the user record. */
 static void
 describe_user(ChangeRows *rows, const Change *change, Datum *values, bool *nulls)
 {
@@ -126,7 +129,10 @@ describe_transaction(const ChangeRows *rows, const Change *change, Datum *values
 	nulls[COL_OUTCOME] = nulls[COL_ENDED_AT] = change->ending.outcome == OUTCOME_UNKNOWN;
 }
 
-/* Add a whole change to the result, unless it is of a kind that is left out. */
+/*
+ * Add a whole change to the result, unless its file is omitted or it counts only the rows that
+ * a table rewrite copied.
+ */
 static void
 put_row(ChangeRows *rows, const Change *change)
 {
@@ -182,7 +188,10 @@ change_rows_add_part(ChangeRows *rows, const Change *change)
 	pfree(item);
 }
 
-/* Keep the ending of an XID that may have parts.  Its key is all zeros but for the XID. */
+/*
+ * Keep the ending of an XID that may have parts.  The item's key is all zeros but for the XID,
+ * so it sorts ahead of those parts.
+ */
 void
 change_rows_add_ending(ChangeRows *rows, TransactionId xid, const Ending *ending)
 {
@@ -191,7 +200,10 @@ change_rows_add_ending(ChangeRows *rows, TransactionId xid, const Ending *ending
 	change_rows_add_part(rows, &item);
 }
 
-/* Add a whole change, whose ending is as known as it will ever be. */
+/*
+ * Add a whole change, whose ending is final.  If we do not know its table yet, keep the change
+ * until the end of the range, since a later file record may name the table.
+ */
 void
 change_rows_add(ChangeRows *rows, const Change *change)
 {
@@ -238,7 +250,10 @@ add_to_sum(Change *sum, const Change *part)
 	sum->emptied = Max(sum->emptied, part->emptied);
 }
 
-/* The range has been read.  Make rows of all that had to wait. */
+/*
+ * Make rows of the changes that waited in the sort, adding up the parts of each.  Call this
+ * once the whole range has been read.  An item that has no file is an XID's ending.
+ */
 void
 change_rows_finish(ChangeRows *rows)
 {

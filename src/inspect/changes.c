@@ -3,14 +3,17 @@
  * changes.c
  *	  remote_wal.changes(): who changed which table, by which statement.
  *
- * One pass over the range counts the server's own heap records.  Each is put down to the last
- * command record and user record of its transaction, if there are any.  The counts stay open
- * until a commit or abort record ends their XID, and then go to change_rows.c.
+ * One pass over a range of WAL counts the server's own heap records.  Each is attributed to the
+ * statement and the user that its transaction's last command record and user record name, if
+ * there are any.  A "change" here is the counts for one row of the result (see change.h).  It
+ * is "open", and kept in memory, until a commit or abort record ends its XID.  We then hand it
+ * over to change_rows.c, which makes the row.
  *
- * Memory is bounded: when too many counts are open, all of them are handed over as parts, and
- * change_rows.c adds the parts up at the end.  From then on, an XID that may have parts hands
- * over the rest of its counts as parts too.  What stays in memory is one small entry for each
- * transaction that is running at that point of the WAL, and one for each file.
+ * To bound memory, when too many changes are open we hand all of them over unfinished, as
+ * "parts".  change_rows.c can spill parts to disk, and adds them up at the end.  From then on,
+ * an XID that may have parts hands over the rest of its counts as parts too.  What stays in
+ * memory is one small entry for each transaction that is running at that point of the WAL, and
+ * one for each file.
  *
  * All state is private to one call.
  *
@@ -32,7 +35,7 @@
 /* The most changes and XIDs that are kept open.  Together they take about 2 MB. */
 #define MAX_OPEN 8192
 
-/* What a top-level transaction's last records said */
+/* What a top-level transaction's last command record and user record said */
 typedef struct Transaction
 {
 	TransactionId top_xid; /* hash key */
@@ -45,7 +48,7 @@ typedef struct Transaction
 
 typedef struct OpenChange
 {
-	Change change; /* it begins with the hash key */
+	Change change; /* must be first, since it begins with the hash key */
 	slist_node link;
 } OpenChange;
 
@@ -58,6 +61,7 @@ typedef struct OpenXid
 	Change *last; /* where its last heap record was counted, or NULL after a command record */
 } OpenXid;
 
+/* The state of one call of remote_wal.changes() */
 typedef struct Tally
 {
 	FileNames *files;
@@ -67,7 +71,7 @@ typedef struct Tally
 	HTAB *changes;		/* of OpenChange */
 	OpenXid *last_xid;	/* the last that was looked up, or NULL */
 
-	/* No later XID has handed over parts.  This is invalid if none has. */
+	/* The newest XID that may have handed over parts, or invalid if none has */
 	TransactionId newest_with_parts;
 
 	/* An XID with its epoch, near those that are being read.  It is invalid until one is seen. */
@@ -78,8 +82,9 @@ typedef struct Tally
 SQL_FUNCTION(remote_wal_changes);
 
 /*
- * Return an XID with its epoch, which heap records do not have.  Command records and checkpoints
- * do.  Before the first of those we take the latest epoch in which the XID has been used.
+ * Return an XID with its epoch, which heap records do not have.  Command records and
+ * checkpoints have one, so we take the epoch that puts the XID nearest to the last of those.
+ * Before we have read any, we take the latest epoch in which the server has used the XID.
  */
 static FullTransactionId
 with_epoch(const Tally *tally, TransactionId xid)
@@ -92,6 +97,7 @@ with_epoch(const Tally *tally, TransactionId xid)
 	return FullTransactionIdFromU64(next - (uint32) ((uint32) next - xid));
 }
 
+/* Return a top-level transaction's entry, which is made if it is new. */
 static Transaction *
 enter_transaction(Tally *tally, TransactionId top_xid)
 {
@@ -138,8 +144,9 @@ close_changes(Tally *tally, OpenXid *open, const Ending *ending, bool as_parts)
 }
 
 /*
- * Hand over all open changes as parts, and forget every XID but those whose command may still be
- * running.  The others need a new command record before they change anything.
+ * Hand over all open changes as parts, and forget the XIDs too.  We keep only an XID that its
+ * transaction's last command record has, since that command may still be running.  Any other
+ * XID gets a new command record before it changes anything, and is then entered again.
  */
 static void
 close_all_as_parts(Tally *tally)
@@ -161,7 +168,11 @@ close_all_as_parts(Tally *tally)
 	}
 }
 
-/* Make room for one more XID and one more change.  This invalidates pointers to both kinds. */
+/*
+ * Make room for one more XID and one more change.  This may free any OpenXid or Change, so the
+ * caller must hold no pointer to one.  The limit grows by one for each running transaction,
+ * since each may have an XID that cannot be freed.
+ */
 static void
 make_room(Tally *tally)
 {
@@ -170,6 +181,7 @@ make_room(Tally *tally)
 		close_all_as_parts(tally);
 }
 
+/* Return an XID's entry, which is made if it is new.  The caller has called make_room(). */
 static OpenXid *
 enter_xid(Tally *tally, TransactionId xid)
 {
@@ -243,7 +255,10 @@ change_of(Tally *tally, XLogReaderState *record)
 		open = tally->last_xid = hash_search(tally->xids, &xid, HASH_FIND, NULL);
 	}
 
-	/* A bulk write has many records in a row for one change. */
+	/*
+	 * A bulk write has many records in a row for one change, so reuse the XID's last change if
+	 * it is for this file and does not date from before the end of a rewrite's copying.
+	 */
 	if (open && open->last && RelFileLocatorEquals(open->last->key.file->locator, *locator) &&
 		open->last->start_lsn >= open->last->key.file->copied_until)
 		return open->last;
@@ -288,6 +303,10 @@ read_heap_record(Tally *tally, XLogReaderState *record)
 	}
 }
 
+/*
+ * Keep a command record, to which the next heap records of its XID are attributed.  The query
+ * id of the client's statement is known only once we have seen a record at depth 0 for it.
+ */
 static void
 read_command_record(Tally *tally, XLogReaderState *record)
 {
@@ -311,7 +330,10 @@ read_command_record(Tally *tally, XLogReaderState *record)
 	open->last = NULL;
 }
 
-/* Keep a user record's payload for its transaction.  A command record comes next. */
+/*
+ * Keep a user record's payload for its transaction.  A command record always follows, and the
+ * heap records after that one are attributed to this user.
+ */
 static void
 read_user_record(Tally *tally, XLogReaderState *record)
 {
@@ -333,6 +355,10 @@ read_user_record(Tally *tally, XLogReaderState *record)
 	transaction->user_hash = hash_bytes_extended(payload, length, 0) | 1;
 }
 
+/*
+ * Learn a file's table from a file record.  A TRUNCATE or a DROP is also a change to report,
+ * although it has no heap records to count.
+ */
 static void
 read_file_record(Tally *tally, XLogReaderState *record)
 {
@@ -365,7 +391,10 @@ end_xid(Tally *tally, TransactionId xid, const Ending *ending)
 	}
 }
 
-/* End a transaction or subtransaction, and the subtransactions that it has kept. */
+/*
+ * End a transaction or subtransaction, and the subtransactions that its commit or abort record
+ * lists.
+ */
 static void
 end_xids(Tally *tally, TransactionId xid, const TransactionId *subxacts, int nsubxacts,
 		 const Ending *ending)
@@ -384,7 +413,10 @@ end_xids(Tally *tally, TransactionId xid, const TransactionId *subxacts, int nsu
 	}
 }
 
-/* Read a commit or abort record.  An abort record does not say if it is a subtransaction's. */
+/*
+ * Read a commit or abort record.  An abort record does not say whether its XID is a
+ * subtransaction's, so it gives no top-level XID unless the transaction was prepared.
+ */
 static void
 read_transaction_record(Tally *tally, XLogReaderState *record)
 {
@@ -414,6 +446,7 @@ read_transaction_record(Tally *tally, XLogReaderState *record)
 	}
 }
 
+/* Pass a record to the function for its kind.  A checkpoint only tells us the XID epoch. */
 static void
 read_record(Tally *tally, XLogReaderState *record)
 {
@@ -461,7 +494,10 @@ remote_wal_changes(PG_FUNCTION_ARGS)
 	Reader *reader;
 	XLogReaderState *record;
 
-	/* The relation is locked before the reader fixes the end of the range. */
+	/*
+	 * Lock the relation before the reader fixes the end of the range, so that no rewrite can
+	 * come in between.
+	 */
 	tally.files =
 		file_names_create(PG_ARGISNULL(2) ? NIL : listing_tables(PG_GETARG_OID(2), "row changes"));
 	tally.transactions =

@@ -3,9 +3,10 @@
  * file_names.c
  *	  Which table each file of a range of WAL belongs to.
  *
- * The catalogs identify the files that this database's tables have now.  Any other file is
- * unknown until a file record names its table, and that record comes after the file's changes.
- * Once a file is identified, it stays so.
+ * A heap record names a file, but remote_wal.changes() must report a table.  The catalogs
+ * identify the files that this database's tables have now.  Any other file is unknown until a
+ * file record names its table, and that record comes after the file's changes.  Once a file is
+ * identified, it stays so.
  *
  * There is an entry for each file that the range mentions, which lasts as long as the call.  No
  * relation is locked to find its name.
@@ -60,6 +61,7 @@ file_names_create(const List *wanted)
 	return names;
 }
 
+/* Mark a file as one whose changes are reported, under this table name. */
 static void
 list_under(FileNames *names, NamedFile *file, const char *schema, const char *table)
 {
@@ -106,7 +108,10 @@ file_names_get(FileNames *names, const RelFileLocator *locator)
 	if (found)
 		return file;
 
-	/* In any database, the files that initdb made are catalogs, and so are shared ones. */
+	/*
+	 * Three kinds of file are omitted without a lookup: those that initdb made and shared ones,
+	 * which are catalogs, and another database's if the caller asked for a table here.
+	 */
 	*file = (NamedFile){.locator = *locator};
 	if (LocatorNumber(*locator) < FirstNormalObjectId || !OidIsValid(LocatorDatabase(*locator)) ||
 		(names->wanted && LocatorDatabase(*locator) != MyDatabaseId))
@@ -118,7 +123,9 @@ file_names_get(FileNames *names, const RelFileLocator *locator)
 
 /*
  * Take in a file record, and return the file's entry.  A table that still exists goes by its
- * present name.  One that is gone may have been a partition of the table that the caller wants.
+ * present name.  One that is gone goes by the name in the record.  If the caller asked for a
+ * partitioned table, we list every table that is gone, since any of them may have been a
+ * partition.
  */
 NamedFile *
 file_names_learn(FileNames *names, const FileRecord *record, XLogRecPtr lsn)

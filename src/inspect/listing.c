@@ -3,8 +3,9 @@
  * listing.c
  *	  What the functions that list records have in common.
  *
- * The readers name a file's relation, and report a malformed record, in one way.  They
- * lock only a relation that the caller has asked for.
+ * The SQL functions that read the WAL use these helpers to find a file's relation, to resolve
+ * their relation argument, and to report a malformed record.  The helpers lock only a relation
+ * that the caller has asked for.
  *
  *-------------------------------------------------------------------------
  */
@@ -33,7 +34,8 @@ listing_relation(const RelFileLocator *locator)
 
 /*
  * Return the OID of a relation, and those of its partitions if it has any, and lock them all.
- * Raise an error for a kind of relation that cannot have "what" the caller lists.
+ * Raise an error unless the relation is a table or a materialized view.  "what" names the
+ * things that the caller lists, such as "sidecars", for that error's message.
  */
 List *
 listing_tables(Oid relid, const char *what)
@@ -54,7 +56,11 @@ listing_tables(Oid relid, const char *what)
 				 errdetail_relkind_not_supported(relkind),
 				 errhint("Name a table or a materialized view.")));
 
-	/* Keep the locks, so that no rewrite comes between finding the files and the range's end. */
+	/*
+	 * Keep the lock.  Otherwise a rewrite could give the table a new file after the caller has
+	 * looked up its files but before the end of the range is fixed, and the caller would miss
+	 * the new file's records.
+	 */
 	relation_close(rel, NoLock);
 	if (relkind == RELKIND_PARTITIONED_TABLE)
 		return find_all_inheritors(relid, AccessShareLock, NULL);

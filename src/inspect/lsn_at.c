@@ -1,17 +1,20 @@
 /*-------------------------------------------------------------------------
  *
  * lsn_at.c
- *	  remote_wal.lsn_at(): from a time to a position in the WAL.
+ *	  remote_wal.lsn_at(): from a time to an LSN.
  *
- * Commit and abort records carry a time, and we call both "endings" here.  The result is
- * the end of the last ending in the WAL whose time is before the wanted one.
+ * Commit and abort records carry a time, and we call both "endings" here.  An ending is "early"
+ * if its time is before the wanted one, and otherwise "late".  The result is the LSN at which
+ * the last early ending ends.
  *
- * An archive may have no listing, so we probe segments back from the present in growing
- * steps, and then bisect.  That only finds a place to start.  The result comes from
- * reading on from there, without a gap, to an ending that is too late or to the WAL's end.
+ * A restore command cannot list the archive, so we do not know which segment is the oldest.  We
+ * therefore probe segments back from the present in growing steps, and then bisect.  The probes
+ * only find a place to start.  The result comes from reading on from there, without a gap, to a
+ * late ending or to the WAL's end.
  *
- * A backend reads the clock before it inserts its record, so the times are slightly out
- * of order.  After an ending that is too late we therefore read to the end of the next segment.
+ * A backend reads the clock before it inserts its record, so the times are slightly out of
+ * order.  After a late ending we therefore read to the end of the next segment, in case an
+ * early one follows.
  *
  * This file takes no lock.
  *
@@ -34,7 +37,7 @@
 typedef enum Probe
 {
 	PROBE_EARLY,  /* the ending is before the wanted time */
-	PROBE_LATE,	  /* it is not, or there is none before the segments that are known to be late */
+	PROBE_LATE,	  /* the ending is late, or none comes before a segment known to be late */
 	PROBE_MISSING /* a segment on the way to it cannot be found */
 } Probe;
 
@@ -116,7 +119,8 @@ early_segment(const Search *search)
 
 /*
  * Probe back from the present in steps that double, until a segment is early.  Return the
- * oldest segment that was late.  A missing segment may be only a gap, so we go past it.
+ * oldest segment that was late.  We go on past a missing segment, since older ones may still
+ * exist.
  */
 static XLogSegNo
 search_back(Search *search)
@@ -220,7 +224,12 @@ remote_wal_lsn_at(PG_FUNCTION_ARGS)
 					 .oldest_late = DT_NOEND};
 	XLogSegNo late = bisect(&search, search_back(&search), PROBE_EARLY);
 
-	/* Old segments are the ones that usually go.  If that guess led to a gap, look before it. */
+	/*
+	 * The first bisection took a missing segment for early, since old segments are the ones
+	 * that are usually removed.  If segments remain between the last early one and "late", some
+	 * of them may be missing, and the answer may lie before them.  Bisect again and take a
+	 * missing segment for late, or read_on() would have to read everything up to the gap.
+	 */
 	if (early_segment(&search) != 0 && early_segment(&search) + 1 < late)
 		late = bisect(&search, late, PROBE_LATE);
 

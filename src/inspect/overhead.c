@@ -3,9 +3,11 @@
  * overhead.c
  *	  remote_wal.overhead(): what a range of WAL takes in four formats.
  *
+ * This shows what our records cost, beside the cost of two ways to change the server itself.
  * Two formats are measured: "remote_wal" is the range as written, and "stock" is the range
  * without our records.  The other two are models that add four bytes to stock records:
- * "inline_cid" to each record whose replay sets t_cid, and "xid64" to every record.
+ * "inline_cid" adds a command id to each record whose replay sets t_cid, and "xid64" widens the
+ * XID of every record.
  *
  * All four totals come from one pass over the range.  This file takes no lock.
  *
@@ -25,6 +27,7 @@
 #include "inspect/reader.h"
 #include "wal/sidecar_record.h"
 
+/* The size of a command id, and also what a 64-bit XID adds to a 32-bit one */
 #define MODEL_BYTES 4
 #define DECIMALS 3
 

@@ -3,9 +3,9 @@
  * privilege.c
  *	  A hint for users who may not run the WAL readers.
  *
- * The readers are guarded by EXECUTE privileges, which the executor checks.  Its
- * error does not say which role has them, so this planner support function makes
- * the same check a little earlier.
+ * The readers are guarded by EXECUTE privileges, which the executor checks.  The executor's
+ * error does not say which role has those privileges.  So the readers have a planner support
+ * function that makes the same check a little earlier, and adds a hint.
  *
  *-------------------------------------------------------------------------
  */

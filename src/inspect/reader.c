@@ -3,14 +3,18 @@
  * reader.c
  *	  From a range of LSNs to the records that lie wholly inside it.
  *
- * The end of the range and the timeline are fixed before the first read, and
- * no page past that end is ever asked for.  So a scan never waits for WAL, and a
- * promotion while it runs changes nothing that it reads.
+ * Every SQL function of ours that reads the WAL gets its records from a Reader.  A Reader
+ * drives the server's WAL reader (xlogreader.c), and gives it pages from the files that
+ * segment.c finds.
  *
- * Between calls a reader holds only memory, and fetched segments that go with that memory.
- * Any other file is open just while one chunk is read from it.  A cursor can therefore keep
- * a reader across savepoints, or abandon it, and an error needs no cleanup.  A reader that
- * raised an error cannot go on.
+ * The end of the range and the timeline are fixed before the first read, and no page past that
+ * end is ever asked for.  So a scan never waits for WAL, and a promotion while it runs changes
+ * nothing that it reads.
+ *
+ * Between calls a reader holds only memory, and the segments that the restore command fetched,
+ * which are closed when that memory is freed.  Any other file is open just while one chunk is
+ * read from it.  A cursor can therefore keep a reader across savepoints, or abandon it, and an
+ * error needs no cleanup.  A reader that raised an error cannot go on.
  *
  *-------------------------------------------------------------------------
  */
@@ -63,13 +67,13 @@ struct Reader
 };
 
 /*
- * Return the timeline of the file from which a standby replayed the WAL just before
- * "replayed", a position on timeline "tli".
+ * Return the timeline of the file from which a standby replayed the WAL just before "replayed",
+ * an LSN on timeline "tli".
  *
- * In the segment where a new timeline begins, recovery prefers the new timeline's file
- * even for the records before the switch.  The old timeline's file then stays as far as
- * it was received.  It is the other way round if the WAL receiver brought those
- * records, for it finishes the old file and then fills the new one from its start.
+ * In the segment where a new timeline begins, recovery prefers the new timeline's file even for
+ * the records before the switch.  The old timeline's file then stays as far as it was received.
+ * It is the other way round if the WAL receiver brought those records, for it finishes the old
+ * file and then fills the new one from its start.
  */
 static TimeLineID
 timeline_of_replayed_file(XLogRecPtr replayed, TimeLineID tli)
@@ -81,7 +85,7 @@ timeline_of_replayed_file(XLogRecPtr replayed, TimeLineID tli)
 
 	for (TimeLineID later = findNewestTimeLine(tli); later > tli && file_tli == tli; later--)
 	{
-		List *history; /* the timelines that lead to "tli" */
+		List *history; /* the timelines that lead to "later" */
 
 		if (!segment_is_in_pg_wal(segno, later))
 			continue;
@@ -90,7 +94,10 @@ timeline_of_replayed_file(XLogRecPtr replayed, TimeLineID tli)
 			file_tli = later;
 	}
 
-	/* Ask this last, since the receiver names its timeline before it makes a file. */
+	/*
+	 * Ask the WAL receiver last.  It sets its timeline before it creates that timeline's file,
+	 * so the answer accounts for any file of the receiver's that we saw above.
+	 */
 	received = GetWalRcvFlushRecPtr(NULL, &received_tli);
 	if (received_tli == tli)
 		return received >= replayed ? tli : file_tli;
@@ -118,8 +125,8 @@ fix_end(Reader *reader)
 	else
 	{
 		/*
-		 * Our caller may be a function that has just changed rows.  Write their sidecars
-		 * now.
+		 * Our caller may be a function that has just changed rows.  Write their sidecars now,
+		 * so that the range includes them.
 		 */
 		batch_flush();
 		available = GetFlushRecPtr(&reader->tli);
@@ -186,8 +193,8 @@ open_segment(XLogReaderState *state, XLogSegNo segno, TimeLineID *tli)
 }
 
 /*
- * Read the WAL from "start" to the end of its chunk, and leave the WAL reader with no file
- * to close.  Return false if the segment is missing.
+ * Read the WAL from "start" to the end of its chunk, and leave the server's WAL reader with no
+ * file to close, since segment.c owns the descriptor.  Return false if the segment is missing.
  */
 static bool
 read_chunk(XLogReaderState *state, Reader *reader, XLogRecPtr start)
@@ -280,7 +287,10 @@ find_record(XLogReaderState *state, XLogRecPtr start)
 	char *why;
 	XLogRecPtr found = XLogFindNextRecord(state, start, &why);
 
-	/* After a WAL switch, the rest of the segment has no page headers to go by. */
+	/*
+	 * If "start" is after a WAL switch, the rest of its segment has no page headers by which to
+	 * find a record.  Try again from the start of the segment.
+	 */
 	if (XLogRecPtrIsInvalid(found) && !reader->reached_end)
 		found = XLogFindNextRecord(state, start - XLogSegmentOffset(start, wal_segment_size), &why);
 
@@ -382,7 +392,10 @@ warn_if_beyond(const Reader *reader, XLogRecPtr lsn)
 {
 	XLogRecPtr next_record = reader->available;
 
-	/* At a page boundary, pg_current_wal_insert_lsn() points past the next page's header. */
+	/*
+	 * At a page boundary, pg_current_wal_insert_lsn() points past the next page's header.  A
+	 * user who passes that LSN should get no warning, so allow for the header.
+	 */
 	if (next_record % XLOG_BLCKSZ == 0)
 		next_record += page_header_size(next_record);
 
@@ -429,7 +442,10 @@ reader_begin_call(FunctionCallInfo fcinfo)
 XLogReaderState *
 reader_next(Reader *reader)
 {
-	/* The WAL reader allocates its buffers when it first needs them. */
+	/*
+	 * The server's WAL reader allocates buffers when it first needs them, and they must last as
+	 * long as our reader does.
+	 */
 	MemoryContext caller = MemoryContextSwitchTo(reader->context);
 
 	while (reader->has_records)

@@ -3,8 +3,10 @@
  * relation_overhead.c
  *	  remote_wal.relation_overhead(): heap records and sidecars, by file.
  *
- * The two sides count tuples alike, so that at level remote a difference shows changes
- * that got no sidecar.
+ * For each relation file in a range of WAL, we add up the tuples and bytes of the server's heap
+ * records, and those of our sidecars.  Tuples are counted in the same way for both.  At level
+ * "remote" the two counts should therefore agree, and a difference shows changes that got no
+ * sidecar.
  *
  * The counts are private to one call, and no relation is locked.
  *
@@ -49,7 +51,7 @@ typedef struct FileCounts
 	Counts sidecar;
 } FileCounts;
 
-/* The hash takes in the database, since a clone's files have its template's numbers. */
+/* The hash takes in the database, since CREATE DATABASE keeps the template's file numbers. */
 #define SH_PREFIX files
 #define SH_ELEMENT_TYPE FileCounts
 #define SH_KEY_TYPE RelFileLocator
@@ -116,9 +118,9 @@ own_bytes(const DecodedBkpBlock *block)
 }
 
 /*
- * Add a sidecar to the counts of the files that it names.  Each block is charged its own
- * data and image, and an equal share of the rest of the record.  Locked tuples are not
- * counted, as they are not on the heap's side either.
+ * Add a sidecar to the counts of the files that it names.  Each block is charged its own data
+ * and image, and an equal share of the rest of the record.  Locked tuples are not counted,
+ * because tuples_changed() does not count the heap's lock records either.
  */
 static void
 count_sidecar(files_hash *files, XLogReaderState *record)

@@ -3,10 +3,13 @@
  * restore.c
  *	  Fetching WAL files with remote_wal.restore_command.
  *
- * A fetched file has a name only while its command runs.  The command writes into a folder
- * of its own under pgsql_tmp, and we open the file and remove the folder with all that is
- * in it.  The file's space is then freed when it is closed, or when the process ends in any
- * way.  If the server crashes during the command, it removes the folder as it restarts.
+ * The SQL functions that read the WAL run this command for a segment that is in neither pg_wal
+ * nor remote_wal.archive_directory.
+ *
+ * A fetched file has a name only while its command runs.  The command writes into a folder of
+ * its own under pgsql_tmp, and we open the file and remove the folder with all that is in it.
+ * The file's space is then freed when it is closed, or when the process ends in any way.  If
+ * the server crashes during the command, it removes the folder as it restarts.
  *
  * Nothing that a user supplies goes into the command.  This file takes no lock.
  *
@@ -30,7 +33,10 @@
 #include "inspect/restore.h"
 #include "inspect/shell.h"
 
-/* Higher exit statuses are the shell's own: it could not run the command, or a signal ended it. */
+/*
+ * An exit status from 1 up to this one means that the archive lacks the file.  Higher ones are
+ * the shell's own: it could not run the command, or a signal ended it.
+ */
 #define LAST_MISSING_STATUS 125
 
 static char *restore_command;
@@ -62,7 +68,10 @@ check_restore_command(char **value, void **extra, GucSource source)
 	return true;
 }
 
-/* Return the command with its placeholders filled in.  Neither value needs quoting. */
+/*
+ * Return the command with its placeholders filled in.  We make up both values ourselves, from
+ * characters that need no quoting.
+ */
 static char *
 build_command(const char *name, const char *path)
 {
@@ -79,7 +88,10 @@ build_command(const char *name, const char *path)
 	return command.data;
 }
 
-/* Open the file that a successful command has written.  The descriptor outlasts transactions. */
+/*
+ * Open the file that a successful command has written.  A cursor may keep the descriptor after
+ * its subtransaction ends, so we cannot use OpenTransientFile().
+ */
 static int
 open_delivered(const char *name, const char *path)
 {
@@ -164,7 +176,7 @@ restore_close(int fd)
 	ReleaseExternalFD();
 }
 
-/* Is there a command? */
+/* Is remote_wal.restore_command set? */
 bool
 restore_is_set(void)
 {

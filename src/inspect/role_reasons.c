@@ -3,6 +3,9 @@
  * role_reasons.c
  *	  Which roles' settings keep draws from being safe.
  *
+ * The view remote_wal.safety gives the reasons why a sequence's values could be handed out
+ * again after a crash or a failover.  This file finds the reasons that lie in settings.
+ *
  * For each role that can log in to this database, we work out the settings that a new session
  * would start with.  They come from the server, from ALTER ROLE and from ALTER DATABASE, in the
  * server's order of precedence.  The caller's own settings play no part.
@@ -57,8 +60,8 @@ typedef struct LoginSettings
 typedef struct Cause
 {
 	char *general; /* for the roles that have no setting of their own, or NULL */
-	List *by_role; /* for the first NAMED_ROLES that have */
-	int roles;	   /* how many have */
+	List *by_role; /* for the first NAMED_ROLES roles that have their own */
+	int roles;	   /* how many roles have their own */
 } Cause;
 
 static const char *const setting_names[DRAW_SETTINGS] = {
@@ -68,8 +71,8 @@ static const char *const setting_names[DRAW_SETTINGS] = {
 };
 
 /*
- * Apply one stored "name=value".  Both are stored as they were typed.  A value that is not
- * valid is passed over, as it is at login.
+ * Apply one stored "name=value".  The name and the value are stored as they were typed, so we
+ * ignore case.  A value that is not valid is passed over, as it is at login.
  */
 static void
 apply_item(LoginSettings *login, const char *item, Source source)
@@ -123,6 +126,7 @@ apply_stored(LoginSettings *login, Relation catalog, Oid database, Oid role, Sou
 	systable_endscan(scan);
 }
 
+/* Can this role connect to this database, as far as the catalogs tell? */
 static bool
 can_log_in(const FormData_pg_authid *role)
 {

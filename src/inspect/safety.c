@@ -3,9 +3,10 @@
  * safety.c
  *	  The function behind remote_wal.safety.
  *
- * The view says what each sequence's values survive, in the worst case over all roles that can
- * log in.  Most of the answer is the same for every sequence, and is worked out once for each
- * query.  The rest comes from the sequence's catalog rows and its label.
+ * The view says whether each sequence's values stay unique through a crash, through a failover
+ * too, or through neither.  It gives the worst case over all roles that can log in.  Most of
+ * the answer is the same for every sequence, and is worked out once for each query.  The rest
+ * comes from the sequence's catalog rows and its label.
  *
  * No sequence is opened or locked, so the view waits for no migration and holds none up.  It
  * writes nothing, and works on a standby, where it says what would hold after promotion.
@@ -57,7 +58,10 @@ database_safety(FunctionCallInfo fcinfo)
 		DatabaseSafety *safety = palloc(sizeof(DatabaseSafety));
 		int nest_level = NewGUCNestLevel();
 
-		/* A SET clause on the function would do this again for every sequence. */
+		/*
+		 * standby_reasons() runs SQL, and so needs a safe search_path.  We set it here, once,
+		 * since a SET clause on the function would set it again for every sequence.
+		 */
 		set_config_option("search_path", "pg_catalog, pg_temp", PGC_USERSET, PGC_S_SESSION,
 						  GUC_ACTION_SAVE, true, 0, false);
 		safety->columns = BlessTupleDesc(result_columns(fcinfo, COLUMNS, COLUMNS));

@@ -60,7 +60,7 @@ struct SegmentFinder
 	MemoryContextCallback cleanup; /* closes the fetched files */
 };
 
-/* What a folder has, when it lacks a segment's file under the expected name */
+/* What list_folder() saw in a folder that lacks a segment's file under the expected name */
 typedef struct Listing
 {
 	XLogSegNo first_after;	  /* the next segment that the folder has, or 0 */
@@ -72,15 +72,16 @@ typedef struct Listing
 } Listing;
 
 /*
- * Search a folder for a file that can stand in for the wanted segment, and collect what
- * an error message needs if there is none.  "history" is NIL for pg_wal.
+ * Search a folder for a file that can stand in for the wanted segment, and collect what an
+ * error message needs if there is none.  "history" is NIL for pg_wal.
  *
- * The segment in which a timeline ends need not exist under its own name.  A
- * promotion renames it to *.partial, and recovery from an archive fetches only
- * the next timeline's copy.  Both begin with the same WAL.
+ * The segment in which a timeline ends need not exist under its own name.  A promotion renames
+ * it to *.partial, and recovery from an archive fetches only the next timeline's copy.  Both
+ * begin with the same WAL.
  *
- * An archive can also hold timelines that branched off ours, so there we go by
- * "history".  In pg_wal a later timeline is that of a promotion during the scan.
+ * An archive can also hold timelines that branched off ours, so there we go by "history".
+ * pg_wal needs no such check, since a later timeline there is that of a promotion during the
+ * scan.
  */
 static Listing
 list_folder(const char *folder, XLogSegNo wanted, TimeLineID wanted_tli, List *history)
@@ -183,8 +184,8 @@ has_compression_suffix(const char *path)
 }
 
 /*
- * The archive has no usable file for a segment.  Raise an error if its listing suggests
- * that the segment is there in a form that we do not read, rather than gone.
+ * Call this when the archive has no usable file for a segment.  Raise an error if the listing
+ * suggests that the segment is there in a form that we do not read, rather than gone.
  */
 static void
 check_archive_layout(const Listing *listing, XLogSegNo segno, TimeLineID tli)
@@ -304,7 +305,10 @@ open_by_name(const char *folder, XLogSegNo segno, TimeLineID tli, char *path)
 	return open_if_exists(path);
 }
 
-/* Like open_by_name(), but also accept a stand-in.  "history" is NIL for pg_wal. */
+/*
+ * Like open_by_name(), but also accept a file that list_folder() finds with the same WAL.
+ * "history" is NIL for pg_wal.
+ */
 static int
 open_in_folder(const char *folder, XLogSegNo segno, TimeLineID tli, List *history, char *path)
 {
@@ -352,7 +356,10 @@ was_recycled(const SegmentFile *file, int fd)
 	return named.st_ino != opened.st_ino;
 }
 
-/* Look for a segment in each folder in turn.  Open it and set "path", or return -1. */
+/*
+ * Look for a segment in pg_wal and then in the archive directory, first under the request's
+ * best timeline and then under any other that will do.  Open it and set "path", or return -1.
+ */
 static int
 search(const SegmentRequest *request, char *path)
 {
@@ -377,9 +384,9 @@ fetched_file_context(void *name)
 }
 
 /*
- * Check a fetched file.  Its name proves nothing, so we also make sure that it is not from
- * a timeline that branched off ours.  The history may not reach back to the first page,
- * if the server has lost its history file.
+ * Check a fetched file.  Its name proves nothing, so we also make sure that it is not from a
+ * timeline that branched off ours.  If the server has lost its history file, "history" may not
+ * reach back to the first page, so we accept a timeline that is older than all of those in it.
  */
 static void
 check_fetched_file(SegmentFile *file, List *history)
@@ -469,7 +476,10 @@ segment_finder_create(void)
 	return finder;
 }
 
-/* Open a segment that is in a folder, or return -1.  While it stays there, we search once. */
+/*
+ * Open a segment that is in a folder, or return -1.  "file" remembers the last path found, so
+ * that we search for a segment and check it only once while it stays there.
+ */
 static int
 open_found(SegmentFile *file, const SegmentRequest *request)
 {
@@ -495,7 +505,7 @@ open_found(SegmentFile *file, const SegmentRequest *request)
 int
 segment_open(SegmentFinder *finder, const SegmentRequest *request)
 {
-	/* Neighbouring segments take different places. */
+	/* Neighbouring segments use different array entries, so a record that spans two keeps both. */
 	SegmentFile *fetched = &finder->fetched[request->segno % lengthof(finder->fetched)];
 
 	if (fetched->segno != request->segno)

@@ -3,6 +3,9 @@
  * sequences.c
  *	  The function behind remote_wal.sequences.
  *
+ * The view shows where each sequence stands, where it would stand after a crash or a failover,
+ * and how far its last WAL record has got.
+ *
  * Looking at a sequence writes no WAL and waits for no flush or standby.  We hold
  * AccessShareLock on one sequence at a time, and only while we read it.
  *
@@ -42,14 +45,16 @@ enum
 	COLUMNS
 };
 
+/* How many of those columns version 0.1.0 of the extension declares */
 #define COLUMNS_0_1_0 (COL_LOG_AHEAD + 1)
 
 SQL_FUNCTION(remote_wal_get_sequence);
 
 /*
  * Is this a sequence that we may show?  It must not be temporary, and the user needs the
- * privileges that pg_sequences asks for.  From the SQL of 0.2.0 on, which has more
- * columns, those of pg_monitor will do too.
+ * privileges that pg_sequences asks for.  From version 0.2.0 of the extension on, the
+ * privileges of pg_monitor will do too.  We tell the version by the number of columns that the
+ * function was declared with.
  */
 static bool
 is_readable(Relation rel, TupleDesc columns)

@@ -3,16 +3,19 @@
  * shell.c
  *	  Running a shell command that the backend can end at any time.
  *
- * system() ignores a cancel, and pclose() waits for as long as the command takes.  So we
- * wait on the latch, and kill the command's processes if an error ends that wait.
+ * restore.c runs remote_wal.restore_command through this file, and a query that waits for the
+ * command must be able to be cancelled.  system() ignores a cancel, and pclose() waits for as
+ * long as the command takes.  So we wait on the latch, and kill the command's processes if an
+ * error ends that wait.
  *
- * The command gets a process group of its own, because we could not send SIGKILL to ours.
- * A supervising shell stays in our group.  It tells us the process ids, and it kills the
+ * The command gets a process group of its own, because SIGKILL to our own group would kill the
+ * backend too.  We start the command through a supervising shell, which stays in our group.
+ * That supervisor sends its own process id and the command's through a pipe, and it kills the
  * command at an immediate shutdown, when the backend exits without any cleanup.  Only the
  * supervisor holds the pipe, so the pipe ends when the command does, whatever the command
  * writes or leaves in the background.
  *
- * The caller must hold no lightweight lock.
+ * The caller must hold no lightweight lock, since that would hold off the cancel.
  *
  *-------------------------------------------------------------------------
  */
@@ -33,11 +36,12 @@
 #include "inspect/shell.h"
 
 /*
- * The supervisor's script, before and after the quoted command.  A cancel or a termination
- * is sent to our whole group, and the supervisor outlasts both.  It ignores them only once
- * the command has started, since the command would inherit that.  On a system without the
- * setsid program the command stays in our group, and we can kill only its first process.
- * The search for setsid starts no process, since a kill could leave that one an orphan.
+ * The supervisor's script, before and after the quoted command.  A cancel or a termination is
+ * sent to our whole group, and the supervisor outlasts both.  It ignores them only once the
+ * command has started, since a process inherits ignored signals.  On a system without the
+ * setsid program the command stays in our group, and we can kill only its first process.  We
+ * look for setsid with a shell builtin, since a process started for that could be orphaned by a
+ * kill (see adopt_orphans()).
  */
 #define SCRIPT_HEAD                                                                                \
 	"trap : INT TERM; trap 'kill -KILL $! -$!' QUIT; "                                             \
@@ -88,7 +92,10 @@ kill_job(int code, Datum arg)
 
 	adopt_orphans(true);
 
-	/* The leader goes before its group, since it may not have made the group yet. */
+	/*
+	 * Kill the command's first process by its own id too, since it may not have made its group
+	 * yet.
+	 */
 	kill(job->supervisor, SIGKILL);
 	kill(job->leader, SIGKILL);
 	kill(-job->leader, SIGKILL);
@@ -136,7 +143,10 @@ start_job(const char *command)
 	return job;
 }
 
-/* Wait until the supervisor has exited.  It writes nothing more, so any event is the end. */
+/*
+ * Wait until the supervisor has exited.  It writes nothing more, so the pipe becomes readable
+ * only when it is closed.
+ */
 static void
 wait_for_job(const Job *job, uint32 wait_event)
 {
@@ -170,7 +180,10 @@ shell_run(const char *command, uint32 wait_event)
 	}
 	status = ClosePipeStream(job.pipe);
 
-	/* A cancel may be what ended a supervisor that had only just started. */
+	/*
+	 * A cancel can kill a supervisor that has not set its traps yet.  Report the cancel then,
+	 * and not a failure of the command.
+	 */
 	CHECK_FOR_INTERRUPTS();
 	return status;
 }

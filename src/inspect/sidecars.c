@@ -52,7 +52,10 @@ typedef struct WantedFile
 	Oid relid;
 } WantedFile;
 
-/* How far a call has got.  A record has blocks, a block has runs, and a run has tuples. */
+/*
+ * How far a call has got.  A sidecar names blocks, and each block has runs, which are tuples at
+ * consecutive offsets that were changed alike.
+ */
 typedef struct Listing
 {
 	Reader *reader;
@@ -92,7 +95,10 @@ files_of(Oid relid)
 		RelFileLocator locator;
 		WantedFile *file;
 
-		/* A temporary table has no WAL, and its file's number can be another table's too. */
+		/*
+		 * Skip a temporary table.  It has no WAL, and its file's number can be another table's
+		 * too.
+		 */
 		if (!RELKIND_HAS_STORAGE(relkind) || get_rel_persistence(table) == RELPERSISTENCE_TEMP)
 			continue;
 
@@ -106,7 +112,10 @@ files_of(Oid relid)
 	return files;
 }
 
-/* Begin a call.  The relation is locked before the reader fixes the end of the range. */
+/*
+ * Begin a call.  We lock the relation before the reader fixes the end of the range, so that no
+ * rewrite can come in between.
+ */
 static void *
 begin_sidecars(FunctionCallInfo fcinfo)
 {

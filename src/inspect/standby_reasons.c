@@ -3,15 +3,20 @@
  * standby_reasons.c
  *	  Whether the named standbys keep draws safe.
  *
+ * For the view remote_wal.safety, this file says whether the standbys in
+ * synchronous_standby_names could lose a drawn value at a failover.
+ *
  * A draw that has waited for the synchronous standbys is safe if at least one of those that
- * confirmed it really has it.  A physical standby has.  A logical one confirms all WAL, but has
- * the draw only if it is sent this database's table of positions.
+ * confirmed it really has it.  A physical standby has all that it confirms.  A logical one
+ * confirms all WAL too, but has the draw only if it is sent this database's
+ * remote_wal.sequence_positions.
  *
- * Any named standby can come to be a synchronous one, when those ahead of it are down.  So draws
- * are safe unless the logical standbys that lack them are enough to confirm one by themselves.
+ * Any named standby can come to be a synchronous one, when those ahead of it are down.  So
+ * draws are safe unless as many logical standbys lack them as a commit needs confirmations.
  *
- * Standbys are matched by name, as the server does it, because on a standby the server gives
- * them no priority.  This reads catalogs and shared memory, and locks no user's table.
+ * We match standbys by name, as the server does.  We cannot go by their sync_priority, because
+ * that is always 0 if this server is itself a standby.  This reads catalogs and shared memory,
+ * and locks no user's table.
  *
  *-------------------------------------------------------------------------
  */
@@ -32,7 +37,7 @@
 
 /*
  * Each logical slot, with the name that it has as a standby, and whether it is this database's.
- * A slot that is not connected goes by its own name, unless a connected standby has that.
+ * A slot that is not connected goes by its own name, unless a connected standby has that name.
  */
 #define LOGICAL_STANDBYS                                                                           \
 	"SELECT coalesce(r.application_name, s.slot_name::text), s.database = current_database()"      \
@@ -71,7 +76,7 @@ lists_whole_table(Oid publication, Oid table)
 	return result;
 }
 
-/* Is the whole table of positions in a publication that sends inserts? */
+/* Is the whole of remote_wal.sequence_positions in a publication that sends inserts? */
 bool
 positions_are_published(void)
 {

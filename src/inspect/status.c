@@ -3,10 +3,13 @@
  * status.c
  *	  The functions behind remote_wal.status.
  *
- * The view adds what the server's own views know: checkpoints, slots and standbys.
+ * The view says whether the library can be removed, which it can once nobody will write or
+ * replay a record of ours.  These functions report the settings, the transactions that may
+ * still write our records ("writers"), and an LSN that none of our records ends after.  The
+ * view's SQL compares that LSN with the last checkpoint, the slots and the standbys.
  *
- * The settings shown are those in force for the cluster, not this backend's.  writers.c
- * explains how they and the writers are read without a lock.
+ * The settings shown are those in force for the cluster, not this backend's.  wal/writers.c
+ * explains how the settings and the writers are read without a lock.
  *
  *-------------------------------------------------------------------------
  */
@@ -42,19 +45,23 @@ enum
 	SETTINGS_COLUMNS
 };
 
+/* How many of those columns version 0.2.0 of the extension declares */
 #define SETTINGS_COLUMNS_0_2_0 (SETTINGS_WORKER_PID + 1)
 
 SQL_FUNCTION(remote_wal_get_status);
 SQL_FUNCTION(remote_wal_get_mode);
 
 /*
- * SQL function: return what decides whether the library can be removed.  The last LSN is
+ * SQL function: return what decides whether the library can be removed.  last_sidecar_lsn is
  * null on a standby, which cannot know what its primary will still send.
  */
 Datum
 remote_wal_get_status(PG_FUNCTION_ARGS)
 {
-	/* Ask this first: the writers' LSN is valid only if recovery ended before we read it. */
+	/*
+	 * Ask this first: the LSN from writers_status() is valid only if recovery ended before we
+	 * read it.
+	 */
 	bool in_recovery = RecoveryInProgress();
 	WritersStatus status = writers_status();
 	Datum values[COLUMNS];
