@@ -3,13 +3,15 @@
  * held_locks.c
  *	  The relations that this backend has locked.
  *
- * However it is reached, nextval_internal() takes RowExclusiveLock on the sequence for
- * the rest of the top transaction.  So the backend's own locks list every sequence that it
- * drew from, and cost nothing to keep.
+ * The server has no hook for drawing a value from a sequence, so we find a transaction's draws
+ * from its locks.  However it is reached, nextval_internal() takes RowExclusiveLock on the
+ * sequence for the rest of the top transaction.  So the backend's own locks list every sequence
+ * that it drew from, at no cost to the draw.  transaction.c finds in the same way the foreign
+ * tables that COPY and TRUNCATE have used.
  *
- * The server has no routine that lists one backend's locks cheaply, so we read its
- * structures: the fast-path slots under the backend's fpInfoLock, and the backend's entries
- * in the shared lock table under each partition's lock.  We hold one of those at a time,
+ * The server has no routine that lists one backend's locks cheaply, so we read its structures:
+ * the fast-path slots under the backend's fpInfoLock, and the backend's entries in the shared
+ * lock table under each partition's lock.  We hold one of those lightweight locks at a time,
  * and read no catalog while we do.
  *
  *-------------------------------------------------------------------------
@@ -29,8 +31,9 @@
 #include "compat.h"
 
 /*
- * lock.c does not export the layout of the fast-path bits.  Each slot has three bits, one
- * for each of the lock modes 1 to 3, and RowExclusiveLock is mode 3.
+ * lock.c does not export the layout of the fast-path bits.  Each slot has three bits, one for
+ * each of the lock modes 1 to 3, and RowExclusiveLock is mode 3.  The mask is in octal, with
+ * one digit for each slot.
  */
 #define FAST_PATH_BITS_PER_SLOT 3
 #define FAST_PATH_ROW_EXCLUSIVE UINT64CONST(04444444444444444)
@@ -60,7 +63,7 @@ append_fast_path_locks(List *relids)
 /*
  * Append the relations that we have locked in one of these modes in the shared lock table.
  * Those on which we hold AccessExclusiveLock go to "exclusive" instead, because we may have
- * dropped them.
+ * dropped them, and relkind_without_cache() must look those up.
  */
 static List *
 append_shared_table_locks(List *relids, LOCKMASK modes, List **exclusive)
@@ -144,7 +147,10 @@ locked_relations(char relkind, LOCKMASK stronger_modes)
 {
 	List *exclusive = NIL;
 
-	/* Read the slots first, because another backend can move a lock from there to the table. */
+	/*
+	 * Read the fast-path slots first.  Another backend can move a lock from a slot to the
+	 * shared table, and in the other order we could miss it in both.
+	 */
 	List *relids =
 		append_shared_table_locks(append_fast_path_locks(NIL),
 								  LOCKBIT_ON(RowExclusiveLock) | stronger_modes, &exclusive);
@@ -166,7 +172,10 @@ locked_for_drawing(void)
 	return locked_relations(RELKIND_SEQUENCE, 0);
 }
 
-/* List those sequences too that this transaction has created, or has locked to change them. */
+/*
+ * Like locked_for_drawing(), but also list the sequences that this transaction has created, or
+ * has locked to change them.
+ */
 List *
 locked_for_drawing_or_altering(void)
 {

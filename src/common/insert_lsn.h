@@ -11,7 +11,10 @@
 #include "access/xlog.h"
 #include "access/xlog_internal.h"
 
-/* Return the LSN at which the last inserted record ends.  It can be flushed and waited for. */
+/*
+ * Return the LSN at which the last inserted record ends.  Unlike the result of
+ * GetXLogInsertRecPtr(), this LSN can always be flushed and waited for.
+ */
 static inline XLogRecPtr
 inserted_upto(void)
 {

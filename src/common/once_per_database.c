@@ -3,9 +3,11 @@
  * once_per_database.c
  *	  Doing something, such as writing a log line, once for each database.
  *
- * Doing it once for each connection would flood the log of a server whose connections are
- * short.  So a list in shared memory names the databases that have had their turn.  Its
- * entries are claimed with compare-and-exchange and never freed, so there are no locks.
+ * Some of our log messages are about how a database is set up.  Writing them once for each
+ * connection would flood the log of a server whose connections are short.  So for each such
+ * message, or "topic", a list in shared memory names the databases that have had their turn.
+ * The list's entries are claimed with compare-and-exchange and never freed, so there are no
+ * locks.
  *
  *-------------------------------------------------------------------------
  */
@@ -17,6 +19,7 @@
 #include "common/once_per_database.h"
 #include "common/shmem.h"
 
+/* Shared memory cannot grow, so any databases beyond this many get no turn. */
 #define MAX_DATABASES 1024
 
 /* For each topic, the OIDs of the databases that have had their turn, followed by InvalidOid */

@@ -3,10 +3,11 @@
  * overwrite.c
  *	  Writing over one of the server's constants.
  *
- * The heap's callbacks and the table of built-in functions are constants, which the linker
- * may have put in read-only memory.  We make their pages writable, change them, and give
- * the pages their old protection back.  This runs in the postmaster before there are other
- * processes, so it needs no locking.
+ * Where the server has no hook, we put functions of our own among the heap's callbacks and into
+ * the table of built-in functions.  Both are constants, which the linker may have put in
+ * read-only memory.  We make their pages writable, change them, and give the pages their old
+ * protection back.  This runs in the postmaster before there are other processes, so it needs
+ * no locking.
  *
  *-------------------------------------------------------------------------
  */
@@ -26,10 +27,10 @@
 #define MAPS_FILE "/proc/self/maps"
 
 /*
- * Return the protection of the memory mapping that holds all of [start, end), or -1 if there
- * is none.
+ * Return the protection of the memory mapping that holds all of [start, end), or -1 if there is
+ * none.
  *
- * We cannot assume that it is read-only.  Depending on how the server was linked, its
+ * We cannot assume that the mapping is read-only.  Depending on how the server was linked, its
  * constants share their pages with nothing, with its variables or with its code.
  */
 static int

@@ -27,7 +27,7 @@ typedef struct Stream
 	bool *nulls;
 } Stream;
 
-/* Raise an error unless the function was declared with one of the two numbers of columns. */
+/* Raise an error unless the function was declared with "oldest" or "newest" columns. */
 static void
 check_columns(FunctionCallInfo fcinfo, int declared, int oldest, int newest)
 {
@@ -42,8 +42,9 @@ check_columns(FunctionCallInfo fcinfo, int declared, int oldest, int newest)
 }
 
 /*
- * Return the row type of a function that returns one row.  It may be declared with either
- * number of columns.
+ * Return the row type of a function that returns one row.  "oldest" is the number of columns
+ * that it had in its first release, and "newest" the number that it has now.  It may be
+ * declared with either.
  */
 TupleDesc
 result_columns(FunctionCallInfo fcinfo, int oldest, int newest)

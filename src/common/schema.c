@@ -3,20 +3,22 @@
  * schema.c
  *	  Taking over an empty schema "remote_wal" when the extension is created.
  *
- * The install script refuses a schema whose owner is not a superuser, who could add
- * functions that catch calls meant for ours.  Such a schema also comes about innocently:
- * a dump restores it with an owner who has lost SUPERUSER, or the database's owner tries
- * a restore first.  If it is empty, we give it to the superuser who runs the script, and
- * revoke everybody else's right to create in it.
+ * The install script refuses a schema whose owner is not a superuser, because that owner could
+ * add functions that catch calls meant for ours.  Such a schema also comes about innocently: a
+ * dump restores it with an owner who has lost SUPERUSER, or the database's owner tries a
+ * restore first.  If it is empty, we give it to the superuser who runs the script, and revoke
+ * everybody else's right to create in it.
  *
- * The script is released and cannot change, so we act just before its first statement.
- * Unlike CREATE EXTENSION itself, that is reached through CASCADE too, and only once
- * the server has checked the user's privileges and IF NOT EXISTS.
+ * A released script cannot change, so we take the schema over from the utility hook, just
+ * before the script's first statement.  We do not act on CREATE EXTENSION itself, because the
+ * script's statement is reached through another extension's CASCADE too, and only once the
+ * server has checked the user's privileges and IF NOT EXISTS.
  *
- * The server locks a schema to create a table in it, but not to create a function or an
- * operator.  So while the schema's owner is not a superuser, the DDL of any role that
- * could create in it takes that lock here.  The takeover waits for those transactions,
- * and later ones wait for the takeover and find their privilege gone.
+ * Nobody may add an object while we take over.  The server locks a schema to create a table in
+ * it, but not to create a function or an operator.  So while the schema's owner is not a
+ * superuser, the DDL of any role that could create in it takes that lock here.  The takeover
+ * waits for those transactions, and later ones wait for the takeover and find their privilege
+ * gone.
  *
  *-------------------------------------------------------------------------
  */
@@ -64,8 +66,9 @@ untrusted_schema(Oid *owner)
 }
 
 /*
- * Does the schema hold anything but the extension that is being created?  Default
- * privileges and publications only refer to a schema, by automatic dependencies.
+ * Does the schema hold anything but the extension that is being created?  Default privileges
+ * and publications only refer to a schema, so we disregard their dependencies, which are
+ * automatic ones.
  */
 static bool
 has_objects(Oid schema)
@@ -177,7 +180,10 @@ hold_off_takeover(void)
 		LockDatabaseObject(NamespaceRelationId, schema, 0, AccessShareLock);
 }
 
-/* The utility hook calls this before each statement.  Our scripts begin with a SET. */
+/*
+ * The utility hook calls this before each statement.  Our install and update scripts begin with
+ * a SET, so a SET is when we try the takeover.
+ */
 void
 schema_before_utility(Node *statement)
 {

@@ -3,9 +3,10 @@
  * shmem.c
  *	  Shared memory for the parts that need some.
  *
- * Each part registers an area at start-up, and this file takes the server's two hooks for
- * all of them.  Sizes depend on MaxBackends, which is not known until every library is
- * loaded, so a part gives a function for its size and not a number.
+ * Each part of the library that needs shared memory registers an area at start-up, and this
+ * file takes the server's two hooks for all of them.  Sizes depend on MaxBackends, which is not
+ * known until every library is loaded, so a part gives a function for its size and not a
+ * number.
  *
  *-------------------------------------------------------------------------
  */

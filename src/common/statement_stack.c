@@ -3,9 +3,11 @@
  * statement_stack.c
  *	  The statements that this backend is running, from the outermost to the innermost.
  *
- * The hooks in statement.c push a frame when a statement starts to run, and pop it when
- * the statement returns or fails.  The other parts ask the stack two things: whether a
- * hook is sure to run when the present work ends, and which statement a change belongs to.
+ * The hooks in statement.c push a frame when a statement starts to run, and pop it when the
+ * statement returns or fails.  The rest of the library asks the stack two things.  The sidecar
+ * code keeps pages pinned only inside a statement, where one of those hooks is sure to release
+ * them.  The code that writes command records needs to know which statement a change belongs
+ * to.
  *
  * All state is local to the backend, so there is no locking.
  *
@@ -20,7 +22,10 @@
 
 static StatementFrame *innermost;
 
-/* Executors that hold a snapshot.  Open cursors and bound portals count too. */
+/*
+ * How many executors exist, each of which holds a snapshot.  Those of open cursors and of bound
+ * portals count too.
+ */
 static int live_executors;
 
 /* How many statements the client has begun in this connection */
@@ -30,9 +35,9 @@ static uint64 client_statements;
  * Is this the statement of the unnamed portal?  Only the protocol can create that portal, so
  * the client sent the statement, and gets control back when it ends.
  *
- * Being the outermost statement does not show that.  So are the statements of a deferred
- * trigger, of a function that the planner or a fast-path call runs, and of a trigger in an
- * apply worker.  Each of those has a caller that goes on with an older snapshot.
+ * Being the outermost statement does not show that.  The statements of a deferred trigger, of a
+ * function that the planner or a fast-path call runs, and of a trigger in an apply worker are
+ * outermost too.  Each of those has a caller that goes on with an older snapshot.
  */
 bool
 runs_in_unnamed_portal(const char *source_text)
@@ -41,7 +46,10 @@ runs_in_unnamed_portal(const char *source_text)
 		   ActivePortal->sourceText == source_text;
 }
 
-/* A portal that the client has named runs directly under the protocol's own error context. */
+/*
+ * Is the client executing a portal that it has named?  We tell by the innermost error context,
+ * which is then the one that the protocol's Execute message sets up.
+ */
 static bool
 runs_in_named_portal(void)
 {
@@ -91,7 +99,10 @@ statement_stack_pop(const StatementFrame *frame)
 	innermost = frame->outer;
 }
 
-/* Is one of our statement hooks running, so that it will see the end of the present work? */
+/*
+ * Is a statement running inside one of the hooks in statement.c?  If so, the caller can leave
+ * work for that hook to do when the statement ends.
+ */
 bool
 in_statement(void)
 {
@@ -134,9 +145,10 @@ statement_stack_live_executors(void)
 }
 
 /*
- * Is this frame only the way in which a utility statement, such as EXECUTE or EXPLAIN, does
- * its work?  A function that the utility statement called would have added an error context.
- * REFRESH MATERIALIZED VIEW is an exception, because it adds one by using SPI.
+ * Is this frame only the way in which a utility statement, such as EXECUTE or EXPLAIN, does its
+ * work?  We tell by the error context, since a function that the utility statement called would
+ * have added one.  REFRESH MATERIALIZED VIEW is an exception, because it runs its own queries
+ * through SPI, which adds one too.
  */
 static bool
 is_part_of_outer(const StatementFrame *frame)
@@ -174,7 +186,10 @@ statement_stack_attribution(void)
 	for (; frame->outer; frame = frame->outer)
 		result.depth += !is_part_of_outer(frame);
 
-	/* If the client did not send the outermost statement, something that we cannot see ran it. */
+	/*
+	 * If the client did not send the outermost statement, something that has no frame ran it,
+	 * such as a deferred trigger.  Count that as a level, so that depth 0 is only the client's.
+	 */
 	result.between_statements = !frame->from_client;
 	result.depth += !frame->from_client;
 	return result;
@@ -200,6 +215,7 @@ statement_stack_client_query_id(void)
 	return frame->from_client ? query_id_of(at_depth_0) : 0;
 }
 
+/* Do two changes belong to the same outermost statement, as Attribution counts them? */
 bool
 same_outermost_statement(const Attribution *a, const Attribution *b)
 {
@@ -214,6 +230,7 @@ statement_stack_truncate_is_unannounced(void)
 	return innermost && innermost->utility == T_TruncateStmt && !innermost->truncate_announced;
 }
 
+/* Note that the innermost statement, a TRUNCATE, has had its command record. */
 void
 statement_stack_note_truncate_announced(void)
 {
@@ -232,7 +249,10 @@ statement_stack_copy_is_starting(void)
 	return false;
 }
 
-/* Note an insert that has a bulk insert state, which is how COPY inserts its own rows. */
+/*
+ * Note an insert that has a bulk insert state, which is how COPY inserts its own rows.  If the
+ * innermost statement is a COPY FROM, it has now inserted one.
+ */
 void
 statement_stack_note_bulk_insert(void)
 {

@@ -27,7 +27,7 @@ typedef struct StatementFrame
 } StatementFrame;
 
 /*
- * The statement that a change is put down to.  Work that runs between two of the client's
+ * The statement that a change is attributed to.  Work that runs between two of the client's
  * statements, as deferred triggers do, counts as one more outermost statement.
  */
 typedef struct Attribution

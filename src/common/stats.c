@@ -3,10 +3,10 @@
  * stats.c
  *	  Shared counters, and the functions behind the view remote_wal.stats.
  *
- * Each backend adds to counters of its own, which no other process writes, so counting
- * takes no lock.  A reader sums the counters of all backends.  For the same reason a reset
- * cannot zero them.  It stores the sums as a baseline, under a spinlock, and readers
- * subtract that.
+ * Each backend adds to counters of its own, which no other process writes, so counting takes no
+ * lock.  The view sums the counters of all backends.  Since only its owner may write a counter,
+ * a reset cannot zero them.  It stores the sums as a baseline instead, under a spinlock, and
+ * the view subtracts that baseline.
  *
  *-------------------------------------------------------------------------
  */
@@ -71,7 +71,7 @@ total(int counter)
 
 /*
  * Return the counters since the last reset.  The time of that reset was the last column in
- * 0.1.0, so later counters follow it.
+ * 0.1.0, and releases only append columns, so the counters that were added later follow it.
  */
 Datum
 remote_wal_get_stats(PG_FUNCTION_ARGS)

@@ -8,7 +8,10 @@
 #ifndef REMOTE_WAL_COMMON_STATS_H
 #define REMOTE_WAL_COMMON_STATS_H
 
-/* In the order of the columns of remote_wal.stats, where stats_reset follows those of 0.1.0 */
+/*
+ * The counters, in the order of the columns of remote_wal.stats.  The column stats_reset comes
+ * after the first STATS_COUNTERS_0_1_0 of them, which are those that version 0.1.0 had.
+ */
 typedef enum StatsCounter
 {
 	STATS_SIDECAR_RECORDS,

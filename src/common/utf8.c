@@ -3,8 +3,9 @@
  * utf8.c
  *	  Text in our records, which is UTF-8 whatever the database uses.
  *
- * A record can be read from a database with another encoding, and decoding has no catalogs
- * with which to convert.  So text is converted to UTF-8 when it is written.
+ * Our user records and file records hold text, such as the names of roles and tables.  A record
+ * can be read from a database with another encoding, and logical decoding has no catalogs with
+ * which to convert.  So text is converted to UTF-8 when it is written.
  *
  * No text may make a write or a reader fail.  A role's name can be in another database's
  * encoding, and SQL_ASCII holds any bytes, so whatever is invalid or has no equivalent becomes
@@ -22,7 +23,10 @@
 
 #include "common/utf8.h"
 
-/* Return the database's encoding.  Under SQL_ASCII, bytes that look like UTF-8 are kept. */
+/*
+ * Return the database's encoding.  We treat SQL_ASCII as UTF-8, so that bytes which are valid
+ * UTF-8 are kept.
+ */
 static int
 database_encoding(void)
 {
@@ -50,7 +54,10 @@ append_convertible(StringInfo result, const char *string, int length, Oid proc, 
 		return used;
 	}
 
-	/* All of the server's encodings agree on ASCII. */
+	/*
+	 * With no conversion, copy everything if the encodings are the same.  Otherwise copy only
+	 * ASCII, on which all of the server's encodings agree.
+	 */
 	while (used < length && (from == to || !IS_HIGHBIT_SET(string[used])))
 		used++;
 	appendBinaryStringInfo(result, string, used);
@@ -88,7 +95,10 @@ convert(const char *string, int length, int from, int to)
 void
 utf8_from_server(char *result, int size, const char *string)
 {
-	/* So much of a long string fills the buffer, even if every character shrinks to one byte. */
+	/*
+	 * Look at no more of a long string than it takes to fill the buffer if every character
+	 * shrinks to one byte.
+	 */
 	int length = (int) strnlen(string, (Size) size * MAX_MULTIBYTE_CHAR_LEN);
 	char *converted;
 

@@ -3,11 +3,12 @@
  * version.c
  *	  Which version of the extension this database has.
  *
- * The version decides which records the database may write, so every writing transaction
- * asks for it, and the answer must be cached.  PostgreSQL 15 sends no invalidation for
- * pg_extension.  But the extension's functions come and go with it, and an upgrade script
- * that allows new records changes at least one.  So we keep the answer until any function
- * changes.
+ * A standby with an older library cannot replay newer kinds of record.  So a database writes
+ * them only once its extension has been updated to a version that has them.  Every transaction
+ * that may write our records asks for the version, so the answer must be cached.  PostgreSQL 15
+ * sends no invalidation for pg_extension.  But the extension's functions come and go with it,
+ * and an upgrade script that allows new records changes at least one.  So we keep the answer
+ * until any function changes.
  *
  *-------------------------------------------------------------------------
  */
@@ -28,7 +29,10 @@
 
 #include "common/version.h"
 
-/* The cached version holds while these two counts are equal. */
+/*
+ * "invalidations" counts changes to functions, and "answered_at" is that count as of the last
+ * lookup.  The cached version is valid while the two are equal.
+ */
 static uint64 invalidations = 1;
 static uint64 answered_at;
 static ExtensionVersion version;
@@ -95,8 +99,9 @@ replaced_version(Relation catalog)
 }
 
 /*
- * Read the version from pg_extension.  If this transaction has installed it, it may yet be
- * rolled back.  With "committed", the answer is then no later than the version before.
+ * Read the version from pg_extension.  If this transaction has created or updated the
+ * extension, that may yet be rolled back.  With "committed", the result is then limited to the
+ * version that was replaced, or to EXTENSION_UNCOMMITTED if that was 0.1.0 or none.
  */
 static ExtensionVersion
 version_in_catalog(bool committed)
@@ -125,8 +130,9 @@ extension_visible_version(void)
 }
 
 /*
- * Return the version that says which records this database's standbys can replay.  An update
- * counts from the invalidation that its commit sends.  This may read the catalogs.
+ * Return the version that says which records this database's standbys can replay.  An ALTER
+ * EXTENSION UPDATE takes effect here when we get the invalidation that its commit sends.  This
+ * may read the catalogs.
  */
 ExtensionVersion
 extension_version(void)

@@ -3,9 +3,10 @@
  * worker_latch.c
  *	  Finding out whether the background worker runs, and waking it.
  *
- * The worker publishes its PGPROC in shared memory, and readers take no lock.  A reader
- * that sees an old value does no harm.  It either wakes some other process for nothing, or
- * leaves work that the next worker finds when it starts.
+ * Backends leave work for our background worker in shared memory, and then set its latch.  The
+ * worker stores a pointer to its PGPROC in shared memory, and backends read the pointer with no
+ * lock.  A backend that sees an old value does no harm.  It either wakes some other process for
+ * nothing, or leaves work that the next worker finds when it starts.
  *
  *-------------------------------------------------------------------------
  */
@@ -28,7 +29,7 @@ worker_exits(int code, Datum arg)
 	*worker = NULL;
 }
 
-/* Publish this process as the worker, until it exits. */
+/* Record in shared memory that this process is the worker, until it exits. */
 void
 worker_latch_register(void)
 {

@@ -10,7 +10,10 @@
 
 #include <limits.h>
 
-/* What a part's call in the worker returns when it has nothing to wait for */
+/*
+ * Each of the worker's tasks returns how many milliseconds the worker may sleep.  A task that
+ * needs no timeout returns this.
+ */
 #define NAP_UNTIL_WOKEN LONG_MAX
 
 extern void worker_latch_init(void);
