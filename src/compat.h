@@ -164,12 +164,16 @@ typedef uint64 BufferState;
 #define UnlockBufferHeader(header, state) UnlockBufHdr(header)
 #define NameLWLockTranche(id, name) ((void) 0)
 
-/* ReadRecentBuffer() raises the usage count, so it would make a page look used. */
+/*
+ * Here ReadRecentBuffer() raises the usage count, which would make a page look used.  So we
+ * report a miss, and the caller pins the page in the ordinary way.
+ */
 #define PinRecentBufferQuietly(locator, block, buffer) false
 
 /*
- * An error no longer releases page locks at once.  Each stays until a resource owner drops a
- * pin on that page.  The error has forgotten that the lock holds off interrupts.
+ * From 19 on, an error does not release page locks at once.  Each stays until a resource owner
+ * drops a pin on that page, so we must unlock a page that only we have pinned.  Unlocking
+ * resumes interrupts, but the error has reset the count of holds, so we hold them again first.
  */
 #define UnlockBufferAfterError(buffer)                                                             \
 	do                                                                                             \
@@ -223,7 +227,10 @@ typedef uint32 BufferState;
 
 #endif
 
-/* From 17 on, a backend reads ahead only with what is left of its share of pins. */
+/*
+ * How many buffers a backend may pin.  From 17 on, it reads ahead only with what is left of
+ * this share, so we must not use all of it.  Older servers have no such limit.
+ */
 #if PG_VERSION_NUM >= 180000
 #define ShareOfPins() ((int) GetPinLimit())
 #elif PG_VERSION_NUM >= 170000
@@ -232,14 +239,20 @@ typedef uint32 BufferState;
 #define ShareOfPins() PG_INT32_MAX
 #endif
 
-/* The flag that says whether any standby is named changed its form in a minor release. */
+/*
+ * The flag that says whether synchronous_standby_names is set changed its form in a minor
+ * release.
+ */
 #ifdef SYNC_STANDBY_DEFINED
 #define SyncStandbysAreDefined() ((WalSndCtl->sync_standbys_status & SYNC_STANDBY_DEFINED) != 0)
 #else
 #define SyncStandbysAreDefined() (WalSndCtl->sync_standbys_defined)
 #endif
 
-/* 15's PG_FUNCTION_INFO_V1 does not export the function itself. */
+/*
+ * Declare a SQL-callable function.  15's PG_FUNCTION_INFO_V1 does not export the function
+ * itself.
+ */
 #define SQL_FUNCTION(name)                                                                         \
 	extern PGDLLEXPORT Datum name(PG_FUNCTION_ARGS);                                               \
 	PG_FUNCTION_INFO_V1(name)

@@ -3,18 +3,23 @@
  * heap.c
  *	  The heap hooks, which learn which tuples a statement changes.
  *
- * No supported hook sees the TIDs of COPY, row locks or logical apply, and a table
- * access method of our own would make users' tables depend on the extension.  So
- * we replace the callbacks in the heap's own TableAmRoutine.
+ * Replay sets a tuple's command id to 0, so we log the ids in records of our own, called
+ * sidecars.  The hooks here note each changed tuple in the batch (sidecar/batch.c), which keeps
+ * its page pinned until the sidecar is written.  They also have command records and file
+ * records written ahead of the changes that those describe.
  *
- * The heap unpins a page before it returns to us, and in that gap the page can be
- * rebuilt from WAL that has no sidecar yet.  An old tuple's page is therefore
- * pinned before the call.  A new tuple's page is not known until after it, but its
- * command id is, and we write that onto the tuple again.
+ * No supported hook sees the TIDs of COPY, row locks or logical apply, and a table access
+ * method of our own would make users' tables depend on the extension.  So we replace the
+ * callbacks in the heap's own TableAmRoutine.
+ *
+ * The heap unpins a page before it returns to us, and in that gap the page can be evicted, and
+ * storage can rebuild it from WAL that has no sidecar yet.  An old tuple's page is therefore
+ * pinned before the call.  A new tuple's page is not known until after it, but its command id
+ * is, and we write that onto the tuple again.
  *
  * A heap hook enters with no buffer lock, and holds none across a call to the heap or a call
- * that can write the batch.  A hook that may have pinned a page settles the batch before it
- * returns.
+ * that can write the batch.  A hook that may have pinned a page calls batch_settle() before it
+ * returns, to bring the batch back within its limits.
  *
  *-------------------------------------------------------------------------
  */
@@ -45,7 +50,11 @@ static void
 hook_insert(Relation rel, TupleTableSlot *slot, CommandId cid, InsertOptions options,
 			struct BulkInsertStateData *bistate)
 {
-	/* Table synchronization uses one command for all its rows, unlike logical apply. */
+	/*
+	 * A row that logical apply inserts may do without a sidecar, since each has a command of
+	 * its own.  A bulk insert, such as a subscription's table synchronization, uses one command
+	 * for all its rows, so it does not get that exemption.
+	 */
 	bool gets_sidecar =
 		bistate ? command_gets_sidecars(rel, cid) : change_gets_sidecar(rel, SIDECAR_INSERT, cid);
 
@@ -97,8 +106,9 @@ hook_multi_insert(Relation rel, TupleTableSlot **slots, int nslots, CommandId ci
 }
 
 /*
- * Replay loses the speculative token as well, and no sidecar carries it.  So the
- * page gets a pin of its own, outside the batch, until the insertion completes.
+ * Insert a tuple for INSERT ... ON CONFLICT.  Replay loses the speculative token as well as the
+ * command id, and no sidecar carries it.  So the page gets a pin of its own, outside the batch,
+ * until the insertion completes.
  */
 static void
 hook_insert_speculative(Relation rel, TupleTableSlot *slot, CommandId cid, InsertOptions options,
@@ -149,8 +159,8 @@ hook_complete_speculative(Relation rel, TupleTableSlot *slot, uint32 token, bool
 
 /*
  * Prepare to update or delete a tuple.  Return its page, which is now in the batch, or NULL if
- * the change gets no sidecar.  If the previous change was on the same page, this one gets a
- * sidecar too.
+ * the change gets no sidecar.  If the previous change was on the same page, that page is in the
+ * batch already, so we give this change a sidecar without asking whether it needs one.
  */
 static inline BatchPage *
 before_old_tuple(Relation rel, ItemPointer tid, SidecarOp op, CommandId cid)
@@ -169,8 +179,9 @@ before_old_tuple(Relation rel, ItemPointer tid, SidecarOp op, CommandId cid)
 }
 
 /*
- * Delete a tuple.  The first try does not wait, so that we can release the batch before a wait
- * for the row.
+ * Delete a tuple.  The first try does not wait, so that we can release the batch's other pages
+ * before a wait for the row.  VACUUM may wait for our pins, and the server would not see a
+ * deadlock through them.
  */
 static TM_Result
 hook_delete(TUPLE_DELETE_PARAMS)
@@ -185,7 +196,10 @@ hook_delete(TUPLE_DELETE_PARAMS)
 	result = heap.tuple_delete(TUPLE_DELETE_ARGS(false));
 	if (unlikely(result == TM_BeingModified && wait))
 	{
-		/* The heap says this even of a row that only we have locked, so look again. */
+		/*
+		 * The heap returns TM_BeingModified even for a row that only we have locked, so
+		 * row_wait_with_sidecar() checks whether we could really have to wait.
+		 */
 		row_wait_with_sidecar(page, offset);
 		result = heap.tuple_delete(TUPLE_DELETE_ARGS(true));
 	}
@@ -199,12 +213,15 @@ hook_delete(TUPLE_DELETE_PARAMS)
 static TM_Result
 hook_update(TUPLE_UPDATE_PARAMS)
 {
-	/* Callers may pass the slot's own TID, which the heap overwrites. */
+	/* Save the offset now, since otid may point to the slot's TID, which the heap overwrites. */
 	OffsetNumber offset = ItemPointerGetOffsetNumber(otid);
 	BatchPage *page = before_old_tuple(rel, otid, SIDECAR_UPDATE_OLD, cid);
 	TM_Result result;
 
-	/* heap_update() asserts that it is allowed to wait, so we cannot just try. */
+	/*
+	 * heap_update() asserts that it is allowed to wait, so we cannot first try without waiting,
+	 * as hook_delete() does.
+	 */
 	if (page)
 		row_wait_with_sidecar(page, offset);
 
@@ -212,7 +229,10 @@ hook_update(TUPLE_UPDATE_PARAMS)
 	if (page == NULL)
 		return result;
 
-	/* The heap looks at index expressions, but runs none, so the batch is as it was. */
+	/*
+	 * "page" is still valid.  The heap looks at index expressions but runs none, so no other
+	 * statement can have written the batch during the call.
+	 */
 	batch_end_change(page, SIDECAR_UPDATE_OLD, cid, result == TM_Ok);
 	if (result == TM_Ok)
 		batch_note_new_tuple(rel, &slot->tts_tid, SIDECAR_UPDATE_NEW, cid);
@@ -242,7 +262,11 @@ note_lock(Relation rel, TupleTableSlot *slot)
 	inserted_by_us = TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetRawXmin(tuple));
 	LockBuffer(buffer, BUFFER_LOCK_UNLOCK);
 
-	/* Only a tuple's inserter and its updater read t_cid. */
+	/*
+	 * Only a tuple's inserter and its updater read t_cid.  So at level minimal a tuple with no
+	 * updater needs a sidecar only if we inserted it, and not even then in logical apply if
+	 * nothing can read after the lock.
+	 */
 	if (!being_updated && transaction_sidecar_level() == LEVEL_MINIMAL &&
 		(!inserted_by_us || (!in_statement() && scope_is_plain_apply(rel, SIDECAR_LOCK))))
 		return;
@@ -250,7 +274,7 @@ note_lock(Relation rel, TupleTableSlot *slot)
 	page = batch_get_page(rel, BufferGetBlockNumber(buffer), false);
 	batch_note(page, SIDECAR_LOCK, InvalidCommandId, offset, 1);
 
-	/* The updater needs this sidecar even if we abort or drop our batch. */
+	/* Write the sidecar now, since the updater needs it even if we abort or drop our batch. */
 	if (being_updated)
 		batch_write(page);
 	batch_settle();
@@ -258,7 +282,7 @@ note_lock(Relation rel, TupleTableSlot *slot)
 
 /*
  * Lock a tuple.  If we keep any pins, try first without waiting, and write the batch before a
- * wait.
+ * wait, for the reason given at hook_delete().
  */
 static TM_Result
 hook_lock(Relation rel, ItemPointer tid, Snapshot snapshot, TupleTableSlot *slot, CommandId cid,
@@ -286,7 +310,10 @@ hook_lock(Relation rel, ItemPointer tid, Snapshot snapshot, TupleTableSlot *slot
 	if (result == TM_WouldBlock)
 		result = heap.tuple_lock(rel, tid, snapshot, slot, cid, mode, wait_policy, flags, tmfd);
 
-	/* A lock that we held already is not logged again, and assigns no XID. */
+	/*
+	 * Only a lock that was logged needs a sidecar.  A lock that we held already is not logged
+	 * again and assigns no XID, so check that we wrote WAL and have an XID.
+	 */
 	if (gets_sidecar && result == TM_Ok && XactLastRecEnd != wal_before &&
 		TransactionIdIsValid(GetCurrentTransactionIdIfAny()))
 		note_lock(rel, slot);
@@ -294,9 +321,9 @@ hook_lock(Relation rel, ItemPointer tid, Snapshot snapshot, TupleTableSlot *slot
 }
 
 /*
- * Truncating a relation in place drops its buffers in a critical section, where
- * a pin of ours is a PANIC.  A BEFORE TRUNCATE trigger can have taken one since
- * the statement began.
+ * Truncating a relation in place drops its buffers in a critical section, where a pin of ours
+ * is a PANIC.  The utility hook wrote the batch when the statement began, but a BEFORE TRUNCATE
+ * trigger can have pinned pages since then, so we write it again.
  */
 static void
 hook_truncate(Relation rel)
@@ -308,8 +335,9 @@ hook_truncate(Relation rel)
 }
 
 /*
- * Give a relation a new file, which is how TRUNCATE usually empties a table.  A relation that is
- * being created comes here too, and has the new file's locator already.
+ * Give a relation a new file, which is how TRUNCATE usually empties a table.  A relation that
+ * is being created comes here too, but loses no file and so gets no file record.  We recognise
+ * it because it has the new locator already.
  */
 static void
 hook_new_file(Relation rel, const RelFileLocator *locator, char persistence,

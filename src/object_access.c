@@ -3,8 +3,9 @@
  * object_access.c
  *	  The object access hook, which tells the parts of DDL and of function calls.
  *
- * The server calls this hook when it creates, alters or drops an object, and when it
- * prepares to call a function.  This file only passes each event on.
+ * The server calls this hook when it creates, alters or drops an object, and when it prepares
+ * to call a function.  This file only passes each event on to the parts of the library that
+ * need it: file records in command/, and the tracking of sequences in sequence/.
  *
  *-------------------------------------------------------------------------
  */

@@ -3,9 +3,12 @@
  * remote_wal.c
  *	  The start of the library, which starts every part.
  *
- * This runs once, in the postmaster.  Each part defines its settings, asks for its shared
- * memory and takes its hooks here, and backends inherit the result.  docs/internals.md
- * explains the parts.
+ * remote_wal logs the command ids that the server's WAL leaves out, and makes sequence values
+ * durable before they are relied on.
+ *
+ * _PG_init() runs once, in the postmaster.  Each part defines its settings, asks for its shared
+ * memory and takes its hooks here, and backends inherit the result.  docs/internals.md explains
+ * the parts.
  *
  *-------------------------------------------------------------------------
  */

@@ -3,14 +3,16 @@
  * statement.c
  *	  The executor and utility hooks, which tell the parts where statements begin and end.
  *
- * Sidecars are batched for the length of the outermost statement, and sequence values
- * that no wrapper saw being drawn are made durable when their statement ends.  The
- * hooks for both are here, so that a statement passes through only one set of them and
- * the two parts need not know each other.
+ * Two parts of the library have work to do when a statement ends.  The sidecar code keeps a
+ * batch of pages pinned, which it must release when the outermost statement ends.  The sequence
+ * code must make durable the values that were drawn without passing through our wrapper of
+ * nextval(), as by an identity column or C code.  The hooks for both are here, so that a
+ * statement passes through only one set of hooks and the two parts need not know each other.
  *
- * The invariant is that every frame pushed on the statement stack is popped again, and
- * that the batch is empty when the outermost statement returns without an error.  After
- * an error, the callbacks in transaction.c empty it.  This file takes no locks.
+ * Each running statement has a frame on the stack in common/statement_stack.c.  The invariant
+ * is that every frame pushed is popped again, and that the batch is empty when the outermost
+ * statement returns without an error.  After an error, the callbacks in transaction.c empty it.
+ * This file takes no locks.
  *
  *-------------------------------------------------------------------------
  */
@@ -37,7 +39,8 @@ static ProcessUtility_hook_type next_ProcessUtility;
 /*
  * Do what is due before the outermost statement returns to its caller.  "finished" says that
  * the statement will read no more rows, and "own_executors" how many of the live executors
- * belong to it.  Any other executor, such as an open cursor's, has an older snapshot.
+ * belong to it.  Any other executor, such as an open cursor's, has an older snapshot, and may
+ * yet read the statement's changes with it.
  */
 static void
 outermost_returns(const char *source_text, bool finished, int own_executors)
@@ -53,7 +56,7 @@ outermost_returns(const char *source_text, bool finished, int own_executors)
 	Assert(batch_size() == 0);
 }
 
-/* Can ExecutorFinish() have work to do?  A plain SELECT does all of its in ExecutorRun(). */
+/* Can ExecutorFinish() have work to do?  A plain SELECT does all its work in ExecutorRun(). */
 static bool
 works_in_finish(const QueryDesc *queryDesc)
 {
@@ -70,7 +73,10 @@ may_fill_identity(const QueryDesc *queryDesc)
 	return works_in_finish(queryDesc) || !queryDesc->plannedstmt->canSetTag;
 }
 
-/* The ExecutorStart hook notes a statement that may draw unseen, and counts its executor. */
+/*
+ * The ExecutorStart hook notes a statement that may fill an identity column, since such a draw
+ * passes through no wrapper.  It also counts its executor.
+ */
 static void
 statement_ExecutorStart(QueryDesc *queryDesc, int eflags)
 {
@@ -144,7 +150,8 @@ statement_ExecutorFinish(QueryDesc *queryDesc)
 
 /*
  * The ProcessUtility hook runs a utility statement inside a frame.  The statement may end the
- * transaction, which frees pstmt, so what is needed afterwards is read first.  COPY never does.
+ * transaction, which frees pstmt, so what is needed afterwards is read first.  COPY never ends
+ * the transaction, so its parse tree can still be used afterwards.
  */
 static void
 statement_ProcessUtility(PlannedStmt *pstmt, const char *queryString, bool readOnlyTree,
@@ -156,7 +163,10 @@ statement_ProcessUtility(PlannedStmt *pstmt, const char *queryString, bool readO
 	uint64 query_id = command_utility_query_id(pstmt, queryString);
 	StatementFrame frame;
 
-	/* The statement may wait long for a lock, or drop the buffers that we have pinned. */
+	/*
+	 * Write the batch first, since the statement may wait long for a lock, or drop the buffers
+	 * that we have pinned.
+	 */
 	batch_flush();
 	sync_before_utility(statement);
 	schema_before_utility(statement);

@@ -3,14 +3,19 @@
  * transaction.c
  *	  The transaction callbacks, which fix the order of the parts at commit and abort.
  *
- * The wait for a standby can fail, and so can writing a position for subscribers.  Both must
- * therefore come before another library, such as postgres_fdw, commits its side of the
- * transaction.  The server runs callbacks newest first, and a library can register its own at
- * any time.  So we register ours again whenever another may have been added.
+ * Before a commit, our callback writes the pending sidecars and waits until the sequence values
+ * that the transaction drew are durable.  After a commit or an abort, it resets each part of
+ * the library.
  *
- * Taking a callback off the server's list is safe only while that list is not being
- * run, and a callback can itself run statements.  Where we cannot tell, we only add a
- * registration.  Our callback can therefore be called several times for one event.
+ * That wait can fail, and so can writing a row of sequence_positions for logical subscribers.
+ * Both must therefore come before another library, such as postgres_fdw, commits its side of
+ * the transaction.  The server runs callbacks newest first, and a library can register its own
+ * at any time.  So we register ours again whenever another may have been added.
+ *
+ * Taking a callback off the server's list is safe only while that list is not being run, and a
+ * callback can itself run statements.  Where we cannot tell whether the list is being run, we
+ * add a registration and leave the old ones.  Our callback can therefore be called several
+ * times for one event.
  *
  *-------------------------------------------------------------------------
  */
@@ -42,8 +47,10 @@ static bool pre_commit_done;
 static List *overtaken;
 
 /*
- * The same for COPY and TRUNCATE.  A lock does not prove that the table has been used,
- * so these must not keep a later INSERT from registering again.
+ * Like "overtaken", for the foreign data wrappers that we found from the locks after a COPY or
+ * TRUNCATE.  A lock does not prove that the table has been used, so its foreign data wrapper
+ * may not have registered a callback yet.  This list is separate so that a later INSERT still
+ * makes us register again.
  */
 static List *overtaken_by_lock;
 
@@ -94,8 +101,9 @@ transaction_callback(XactEvent event, void *arg)
 /*
  * Write the batch once an aborting subtransaction has released its buffers.  Until then it may
  * still have a page locked, on PostgreSQL 19.  We would then wait for our own lock for ever, or
- * deadlock with a backend that has one of the batch's pages locked and wants ours.  Its locks on
- * relations, and its list of files to remove, are still there at this point.
+ * deadlock with a backend that has one of the batch's pages locked and wants ours.  We cannot
+ * write any later either, since the batch needs the subtransaction's locks on relations and its
+ * list of files to remove, which are still there in this phase.
  */
 static void
 release_callback(ResourceReleasePhase phase, bool is_commit, bool is_top_level, void *arg)
@@ -143,7 +151,10 @@ transaction_go_first(void)
 	if (!sync_may_fail_commit())
 		return;
 
-	/* Registering cannot run out of memory, because it reuses what we free here. */
+	/*
+	 * We cannot be left with no callback: registering reuses the memory that we free here, and
+	 * so cannot fail.
+	 */
 	for (; registrations > 0; registrations--)
 		UnregisterXactCallback(transaction_callback, NULL);
 	register_callback();
@@ -163,6 +174,7 @@ go_before_fdw(const FdwRoutine *routine, List **done)
 	}
 }
 
+/* Register our callback ahead of the foreign data wrappers of these result relations. */
 static void
 go_before_fdws_of(const List *result_relations)
 {
@@ -178,9 +190,10 @@ go_before_fdws_of(const List *result_relations)
 }
 
 /*
- * Get ahead of the foreign data wrappers that an executor has written through.  A procedure or
- * a deferred trigger can make a session's first write to a foreign table, and then commit
- * before any statement has returned to the client.
+ * Register our callback ahead of those of the foreign data wrappers that an executor has
+ * written through.  A procedure or a deferred trigger can make a session's first write to a
+ * foreign table, and then commit before any statement has returned to the client and called
+ * transaction_go_first().
  */
 void
 transaction_go_before_foreign_tables(const EState *estate)

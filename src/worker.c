@@ -3,12 +3,18 @@
  * worker.c
  *	  The background worker, which does what must happen when no backend is there to do it.
  *
- * The worker flushes renewed windows, ends wide windows that have gone idle, and breaks
- * deadlocks that run through a kept pin.  No promise about a value or a page depends on
- * it: without the worker, windows stay narrow and draws do their own flushing.
+ * The worker has three tasks.  A sequence's WAL record logs a "window" of values ahead of use,
+ * and the worker flushes the records that backends write to renew a window before it runs out.
+ * It ends an idle window that is wider than the server's 32 values, so that a crash skips few
+ * values.  And it breaks deadlocks in which VACUUM waits for a page that a backend keeps pinned
+ * for a sidecar.
  *
- * It also publishes the server's settings, which the view remote_wal.safety needs.  On a
- * standby that is all it does, and backends do not find it there until the promotion.
+ * Neither the durability of a value nor the contents of a page depend on the worker.  Without
+ * it, windows stay narrow and backends do their own flushing.
+ *
+ * The worker also copies the server's settings to shared memory, for the view remote_wal.safety
+ * and for backends whose own copy may be stale.  On a standby that is all it does, and it does
+ * not register its latch for backends to set until the promotion.
  *
  * One slow task would hold up the others, so the worker waits for no heavyweight lock and
  * no page lock.  It tries again later instead.
@@ -40,6 +46,7 @@
 
 extern PGDLLEXPORT void remote_wal_worker_main(Datum arg);
 
+/* Copy to shared memory the settings that other processes need as the server has them. */
 static void
 share_settings(void)
 {
@@ -72,7 +79,7 @@ nap(long nap_ms)
 	}
 }
 
-/* Call each part, and sleep for as long as all of them allow, until we are told to stop. */
+/* Do each task, and sleep for as long as all of them allow, until we are told to stop. */
 static void
 work_on_primary(void)
 {
@@ -91,6 +98,7 @@ work_on_primary(void)
 	expiry_worker_stops();
 }
 
+/* The worker's entry point */
 void
 remote_wal_worker_main(Datum arg)
 {
@@ -103,13 +111,16 @@ remote_wal_worker_main(Datum arg)
 	BackgroundWorkerInitializeConnection(NULL, NULL, 0);
 	share_settings();
 
-	/* The server does not tell a running worker of a promotion. */
+	/* The server does not tell a running worker of a promotion, so poll for one. */
 	while (!ShutdownRequestPending && RecoveryInProgress())
 		nap(PROMOTION_CHECK_MS);
 	if (!RecoveryInProgress())
 		work_on_primary();
 
-	/* After pg_terminate_backend() we must be restarted, and an exit with 0 would not be. */
+	/*
+	 * The postmaster does not restart a worker that exits with 0, and we must come back after
+	 * pg_terminate_backend().
+	 */
 	proc_exit(1);
 }
 
@@ -126,6 +137,6 @@ worker_init(void)
 		.bgw_function_name = "remote_wal_worker_main",
 	};
 
-	/* The server logs it if there is no slot. */
+	/* If max_worker_processes leaves no slot, the server logs that, and we run with no worker. */
 	RegisterBackgroundWorker(&worker);
 }
