@@ -163,6 +163,7 @@ typedef uint64 BufferState;
 	((slot)->active_proc == INVALID_PROC_NUMBER ? 0 : GetPGProcByNumber((slot)->active_proc)->pid)
 #define UnlockBufferHeader(header, state) UnlockBufHdr(header)
 #define NameLWLockTranche(id, name) ((void) 0)
+#define FindNextRecord(state, start, why) XLogFindNextRecord(state, start, why)
 
 /*
  * Here ReadRecentBuffer() raises the usage count, which would make a page look used.  So we
@@ -222,7 +223,7 @@ typedef uint32 BufferState;
 #define T_RepackStmt T_ClusterStmt
 #define PG_SIG_IGN SIG_IGN
 #define LWLockNewTrancheId(name) LWLockNewTrancheId()
-#define XLogFindNextRecord(state, start, why)                                                      \
+#define FindNextRecord(state, start, why)                                                          \
 	(*(why) = (state)->errormsg_buf, XLogFindNextRecord(state, start))
 
 #endif

@@ -285,14 +285,14 @@ find_record(XLogReaderState *state, XLogRecPtr start)
 {
 	const Reader *reader = state->private_data;
 	char *why;
-	XLogRecPtr found = XLogFindNextRecord(state, start, &why);
+	XLogRecPtr found = FindNextRecord(state, start, &why);
 
 	/*
 	 * If "start" is after a WAL switch, the rest of its segment has no page headers by which to
 	 * find a record.  Try again from the start of the segment.
 	 */
 	if (XLogRecPtrIsInvalid(found) && !reader->reached_end)
-		found = XLogFindNextRecord(state, start - XLogSegmentOffset(start, wal_segment_size), &why);
+		found = FindNextRecord(state, start - XLogSegmentOffset(start, wal_segment_size), &why);
 
 	if (XLogRecPtrIsInvalid(found) && !reader->reached_end)
 		report_unreadable(reader, start, why);

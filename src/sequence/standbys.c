@@ -114,7 +114,7 @@ list_candidates(const StandbyRule *rule, SyncRepStandbyData **standbys)
 {
 	SyncRepConfigData *own = SyncRepConfig;
 	SyncRepConfigData lent = {.num_sync = rule->needed, .syncrep_method = rule->method};
-	int count;
+	int count = 0;
 
 	if (rule->loaded_at == PgReloadTime)
 		return SyncRepGetCandidateStandbys(standbys);

@@ -33,7 +33,8 @@ for (1 .. $rounds)
 	my $known = sql($leader, q{SELECT last_value + log_cnt FROM orders_inherit_id_seq});
 	wait_until('the control is past the standby', sub { ($load->results(1))[-1] > $known });
 	wait_for_sql($leader,
-		q{SELECT count(*) = 1 FROM pg_stat_activity WHERE wait_event_type = 'Extension' AND state = 'active'});
+		q{SELECT count(*) = 1 FROM pg_stat_activity WHERE wait_event_type = 'Extension' AND state = 'active'}
+	);
 
 	$cluster->kill_node($leader);
 	wait_for_sql($standby, 'SELECT NOT pg_is_in_recovery()');

@@ -182,7 +182,8 @@ sub answer_to_extended_query
 
 	$client->query("SET remote_wal.sequence_sync = $mode");
 	$client->parse(q{}, $draw)->bind_portal(q{}, q{})->execute(q{})->put('S', q{});
-	wait_for_sql($primary,
+	wait_for_sql(
+		$primary,
 		q{SELECT pg_cancel_backend(pid) FROM pg_stat_activity
 		WHERE wait_event_type = 'Extension' AND state = 'active'});
 	return join q{}, map { $_->[0] } $client->messages;

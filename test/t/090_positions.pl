@@ -102,9 +102,7 @@ $one->run(
 	q{CREATE SEQUENCE gapless; CREATE SEQUENCE labelled;
 	SECURITY LABEL FOR remote_wal ON SEQUENCE labelled IS 'log_ahead=0';
 	SET remote_wal.sequence_log_ahead = 0;}
-	  . draws('gapless') x 3
-	  . 'RESET ALL;'
-	  . draws('labelled') x 3);
+	  . draws('gapless') x 3 . 'RESET ALL;' . draws('labelled') x 3);
 is(rows($node, $_), 3, "with log_ahead at 0, the row of $_ is exact") for qw(gapless labelled);
 
 # Which rows count

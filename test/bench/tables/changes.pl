@@ -11,8 +11,8 @@ my $server = Bench::Server->new(
 	'full_page_writes = off',
 	'synchronous_commit = off',
 	'shared_buffers = 128MB',
-	'compute_query_id = on'
-)->variant('off', 'wal_keep_size = 10GB', map { "remote_wal.$_ = on" } qw(log_commands log_users));
+	'compute_query_id = on')
+  ->variant('off', 'wal_keep_size = 10GB', map { "remote_wal.$_ = on" } qw(log_commands log_users));
 $server->pgbench('--initialize');
 $server->sql('CREATE TABLE t (id int); CREATE TABLE saved (id int)');
 
@@ -51,10 +51,10 @@ for my $case (
 		int($bytes / 2**20),
 		(map { sprintf '%.3f', median($times->{$_}) } qw(overhead changes)),
 		ratio(@{$times}{qw(changes overhead)}),
-		map { peak_memory($server, "SELECT count(*) FROM remote_wal.changes$_") } $tenth, $all
+		map { peak_memory($server, "SELECT count(*) FROM remote_wal.changes$_") } $tenth,
+		$all
 	  ];
 }
-table(
-	'CPU seconds, and the private memory of a backend that runs `changes()`',
+table('CPU seconds, and the private memory of a backend that runs `changes()`',
 	[ 'WAL of', 'MB', '`overhead()`', '`changes()`', 'Ratio', 'MB for a tenth', 'MB for all' ],
 	@rows);

@@ -8,7 +8,10 @@ use Bench::Server;
 use Bench::Tpcb qw(tpcb_sql);
 
 my $count = 500;
-my $template = Bench::Server->new('fsync = off', 'full_page_writes = off', 'shared_buffers = 64MB',
+my $template = Bench::Server->new(
+	'fsync = off',
+	'full_page_writes = off',
+	'shared_buffers = 64MB',
 	'compute_query_id = on')->start;
 
 # The length of the login's name counts, so it must not depend on who runs this.
