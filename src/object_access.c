@@ -21,6 +21,7 @@
 #include "object_access.h"
 #include "sequence/database_copy.h"
 #include "sequence/fmgr_wrappers.h"
+#include "sequence/label.h"
 #include "sequence/position_cache.h"
 #include "sequence/renames.h"
 #include "sequence/sync.h"
@@ -39,6 +40,7 @@ on_relation(ObjectAccessType access, Oid relid, const void *arg)
 	{
 		const ObjectAccessDrop *drop = arg;
 
+		label_before_drop(relid);
 		sync_before_drop(relid);
 		renames_note_relation(relid);
 		files_before_drop(relid, (drop->dropflags & PERFORM_DELETION_INTERNAL) != 0);

@@ -181,6 +181,21 @@ hold_off_takeover(void)
 }
 
 /*
+ * Could this statement add an object to a schema without locking the schema?
+ *
+ * GetCommandLogLevel() follows EXECUTE, also under EXPLAIN, into the prepared statement.  If that
+ * is an EXECUTE of itself, it loops and cannot be interrupted, so we must not ask it about those
+ * two.  Nothing is lost.  They create only relations themselves, and a utility statement that
+ * they run passes through the hook again.
+ */
+static bool
+may_create_unlocked(Node *statement)
+{
+	return !IsA(statement, ExecuteStmt) && !IsA(statement, ExplainStmt) &&
+		   GetCommandLogLevel(statement) == LOGSTMT_DDL;
+}
+
+/*
  * The utility hook calls this before each statement.  Our install and update scripts begin with
  * a SET, so a SET is when we try the takeover.
  */
@@ -192,6 +207,6 @@ schema_before_utility(Node *statement)
 		if (superuser() && CurrentExtensionObject == get_extension_oid(OUR_NAME, true))
 			take_over_if_empty();
 	}
-	else if (GetCommandLogLevel(statement) == LOGSTMT_DDL)
+	else if (may_create_unlocked(statement))
 		hold_off_takeover();
 }

@@ -63,6 +63,8 @@ static LocalTransactionId changed_in;
 
 /* The strictest label that each sequence has had in this transaction, if we changed it */
 static HTAB *earlier_labels;
+/* Has this transaction dropped a sequence, and so perhaps a label? */
+static bool dropped_sequence;
 
 /* Raise the error for a label whose text is not valid. */
 static void
@@ -251,8 +253,12 @@ labels_try_look_up(void)
 	{
 		known_to_exist = found;
 
-		/* A label that this transaction has removed stays in force until the transaction ends. */
-		known_absent = !found && earlier_labels == NULL;
+		/*
+		 * A label that this transaction has removed stays in force until the transaction ends.
+		 * One that went with its sequence comes back if the drop is rolled back, and no
+		 * invalidation for all labels would tell us so.
+		 */
+		known_absent = !found && earlier_labels == NULL && !dropped_sequence;
 	}
 }
 
@@ -358,11 +364,20 @@ remember_labels(Oid relid, Label new_label)
 	((CachedLabel *) hash_search(earlier_labels, &relid, HASH_ENTER, NULL))->label = label;
 }
 
-/* Forget the earlier labels.  Their hash table goes with the transaction's memory context. */
+/* A relation is about to be dropped.  If it is a sequence, the server will delete its label. */
+void
+label_before_drop(Oid relid)
+{
+	if (get_rel_relkind(relid) == RELKIND_SEQUENCE)
+		dropped_sequence = true;
+}
+
+/* Forget what this transaction did to labels.  The hash table goes with its memory context. */
 void
 label_end_transaction(void)
 {
 	earlier_labels = NULL;
+	dropped_sequence = false;
 }
 
 /*

@@ -26,6 +26,7 @@ typedef struct Label
 
 extern void label_init(void);
 extern void label_before_statement(const SecLabelStmt *statement);
+extern void label_before_drop(Oid relid);
 extern void label_end_transaction(void);
 extern void labels_try_look_up(void);
 extern bool labels_may_exist(void);

@@ -4,6 +4,8 @@ use strict;
 use warnings FATAL => 'all';
 
 use Carp qw(croak);
+use IPC::Run;
+use PostgreSQL::Test::Utils;
 use RemoteWal qw(new_primary session sql pause_process);
 use Test::More;
 
@@ -43,6 +45,20 @@ is(waits_for('pg_extension', 'INSERT INTO plain VALUES (1)'),
 	# A connection commits once before its first statement.
 	local $ENV{PGOPTIONS} = '-c lock_timeout=50ms';
 	is(waits_for('pg_namespace', 'SELECT 1'), 0, 'a lock on pg_namespace holds up no commit');
+}
+
+# pgbench names its first prepared statement P_0, so each of these statements refers to itself.
+# Our utility hook must not follow that loop, which cannot be interrupted.
+my %loops = (
+	'EXECUTE "P_0"' => qr/stack depth limit exceeded/,
+	'EXPLAIN ANALYZE EXECUTE "P_0"' => qr{processed: 1/1});
+for my $loop (sort keys %loops)
+{
+	my $output;
+
+	IPC::Run::run([ 'pgbench', '-n', '-t1', '-Mprepared', '-f-', $node->connstr('postgres') ],
+		'<', \$loop, '>&', \$output, IPC::Run::timeout($PostgreSQL::Test::Utils::timeout_default));
+	like($output, $loops{$loop}, "a prepared $loop ends as it does on stock");
 }
 
 # The catalog cache must not remember tables that are gone.
