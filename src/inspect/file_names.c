@@ -122,10 +122,21 @@ file_names_get(FileNames *names, const RelFileLocator *locator)
 }
 
 /*
+ * The record names a table that is gone.  Could its file have held rows that the caller wants?
+ *
+ * Any table may have been a partition.  And a file whose number is below its table's OID may have
+ * belonged to another table first, because both numbers come from one counter.  That is what
+ * pg_repack leaves: it swaps a table's file with that of a new copy, and drops the copy.
+ */
+static bool
+may_be_wanted(const FileNames *names, const FileRecord *record)
+{
+	return names->wanted == NULL || names->has_partitions || record->file < record->relid;
+}
+
+/*
  * Take in a file record, and return the file's entry.  A table that still exists goes by its
- * present name.  One that is gone goes by the name in the record.  If the caller asked for a
- * partitioned table, we list every table that is gone, since any of them may have been a
- * partition.
+ * present name.  One that is gone goes by the name in the record.
  */
 NamedFile *
 file_names_learn(FileNames *names, const FileRecord *record, XLogRecPtr lsn)
@@ -149,7 +160,7 @@ file_names_learn(FileNames *names, const FileRecord *record, XLogRecPtr lsn)
 	if (file->identity != FILE_IS_UNKNOWN)
 		return file;
 
-	if (record->is_internal || (names->wanted && !names->has_partitions))
+	if (record->is_internal || !may_be_wanted(names, record))
 		file->identity = FILE_IS_OMITTED;
 	else
 		list_under(names, file, utf8_to_server(record->schema), utf8_to_server(record->table));

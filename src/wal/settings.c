@@ -73,11 +73,15 @@ SQL_FUNCTION(remote_wal_check_platform);
  * Turn log_commands off for this transaction, because its database has no extension of
  * 0.2.0 or later.  Until the extension is updated, a standby may still run 0.1.0's
  * library, which stops at a command record.  Say so in the log, once for each database.
+ *
+ * log_users goes off with it, before we log.  A pending cancel can turn the log line into an
+ * error, and a transaction that goes on from a savepoint keeps the settings as we left them.
  */
 static void
 refuse_commands(ExtensionVersion version)
 {
 	frozen_settings.log_commands = false;
+	frozen_settings.log_users = false;
 	if (!wal_settings_write_records(frozen_settings))
 		writers_leave();
 

@@ -358,6 +358,20 @@ is( listed("relation, $COUNTS", "'$middle', 'part2'"),
 	'||1|0|0| part2|public.part2|2|0|0|',
 	'it keeps a file that cannot be identified');
 
+# This is how pg_repack rebuilds a table: it swaps files with a copy, and drops the copy.
+run('CREATE TABLE packed AS SELECT generate_series(1, 10) id');
+begin_range(
+	q{
+	DELETE FROM packed WHERE id <= 3;
+	CREATE TABLE unrelated AS SELECT 1; DROP TABLE unrelated;
+	CREATE TABLE helper AS TABLE packed;
+	UPDATE pg_class SET relfilenode = 'packed'::regclass::oid::int8 + 'helper'::regclass::oid::int8 - oid::int8
+	WHERE relname IN ('packed', 'helper');
+	DROP TABLE helper});
+is( listed($COUNTS, q{rel => 'packed'}),
+	'public.helper|0|0|3| public.packed|7|0|0| public.helper|0|0|0|drop',
+	'it keeps a file that a dropped table took over from an older one, but no other dropped table');
+
 # Changes that lack our records, and DDL with log_users on and off
 
 new_table();
