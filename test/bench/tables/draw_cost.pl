@@ -1,4 +1,4 @@
-# Instructions for a draw, against stock and release 0.1.0, and for many sequences at once.
+# Instructions for a draw, against stock and release 0.2.0, and for many sequences at once.
 
 use strict;
 use warnings FATAL => 'all';
@@ -26,10 +26,10 @@ my @rows = (
 	draw_cost('stock', 'stock', 'off'),
 	draw_cost('stock, unlogged', 'stock', 'off', 'ALTER SEQUENCE s SET UNLOGGED'),
 	map { draw_cost($_, 'off', $_) } @modes);
-if ($ENV{RELEASE_0_1_0_BINDIR})
+if ($ENV{RELEASE_0_2_0_BINDIR})
 {
-	local $ENV{PATH} = "$ENV{RELEASE_0_1_0_BINDIR}:$ENV{PATH}";
-	push @rows, map { draw_cost("0.1.0, $_", 'off', $_) } @modes;
+	local $ENV{PATH} = "$ENV{RELEASE_0_2_0_BINDIR}:$ENV{PATH}";
+	push @rows, map { draw_cost("0.2.0, $_", 'off', $_) } @modes;
 }
 table('Instructions for a prepared SELECT nextval', [ 'Server', 'Instructions' ], @rows);
 
