@@ -5,7 +5,8 @@ use warnings FATAL => 'all';
 
 use File::Copy qw(copy);
 use PostgreSQL::Test::Utils;
-use RemoteWal qw(new_primary new_standby sql catch_up insert_lsn wait_for_sql);
+use RemoteWal qw(new_primary new_standby sql catch_up insert_lsn);
+use RemoteWal::Archive qw(wait_for_archiver);
 use Test::More;
 
 my @small = (extra => ['--wal-segsize=1']);
@@ -28,26 +29,20 @@ sub fill
 	  1 .. $count;
 }
 
-sub archived
-{
-	my ($server, $name) = @_;
-	wait_for_sql($server, "SELECT last_archived_wal >= '$name' FROM pg_stat_archiver");
-	return;
-}
-
 # Timeline 2 leaves the primary's in the middle of a segment.  Timeline 3 is a test restore.
 my @files = fill($primary, 3);
 sql($primary, 'INSERT INTO t VALUES (1)');
 catch_up($primary, $_) for $node, $branch;
-archived($primary, $files[-1]);
+wait_for_archiver($primary);
 $primary->stop('immediate');
 $node->promote;
 my $switch = insert_lsn($node);
 push @files, fill($node, 3);
-archived($node, $files[-1]);
+wait_for_archiver($node);
 copy("$archive/00000002.history", $branch->data_dir . '/pg_wal') or die "could not copy: $!";
 $branch->promote;
-archived($branch, fill($branch, 3));
+fill($branch, 3);
+wait_for_archiver($branch);
 $branch->stop;
 sql($node, 'CHECKPOINT; SELECT pg_switch_wal(); CHECKPOINT');
 

@@ -6,6 +6,7 @@ use warnings FATAL => 'all';
 use File::Copy qw(copy);
 use PostgreSQL::Test::Utils;
 use RemoteWal qw(new_primary new_standby sql catch_up insert_lsn wait_for_sql);
+use RemoteWal::Archive qw(wait_for_archiver);
 use Test::More;
 
 my $primary = new_primary('primary', init => [ extra => ['--wal-segsize=1'], has_archiving => 1 ]);
@@ -28,7 +29,7 @@ $primary->stop('immediate');
 $heir->promote;
 my $after = sql($heir, 'INSERT INTO t VALUES (0); SELECT pg_current_wal_insert_lsn()');
 my $new_file = sql($heir, 'SELECT pg_walfile_name(pg_switch_wal())');
-wait_for_sql($heir, "SELECT last_archived_wal >= '$new_file' FROM pg_stat_archiver");
+wait_for_archiver($heir);
 
 sub rows_upto
 {

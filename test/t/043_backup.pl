@@ -8,6 +8,7 @@ use PostgreSQL::Test::Utils;
 use RemoteWal qw(new_primary sql wait_for_sql);
 use RemoteWal::Operations qw(write_rows write_rows_without_sidecars command_ids preload
   log_of_failed_start $RESTORED $LOST $NO_LIBRARY);
+use RemoteWal::Archive qw(wait_for_archiver);
 use Test::More;
 
 my $primary = new_primary(
@@ -24,8 +25,8 @@ sql($primary, q{
 	CREATE VIEW drawing AS SELECT nextval('wanted_id_seq');
 	SELECT pg_create_restore_point('target');
 	INSERT INTO wanted DEFAULT VALUES});
-my $segment = sql($primary, 'SELECT pg_walfile_name(pg_switch_wal())');
-wait_for_sql($primary, "SELECT last_archived_wal >= '$segment' FROM pg_stat_archiver");
+sql($primary, 'SELECT pg_switch_wal()');
+wait_for_archiver($primary);
 
 my $restored = PostgreSQL::Test::Cluster->new('restored');
 $restored->init_from_backup($primary, 'base', has_restoring => 1, standby => 0);

@@ -1,4 +1,4 @@
-# A compressed archive for the readers, and a count of what they ask of it.
+# Archives for the readers, and a count of what they ask of one.
 
 package RemoteWal::Archive;
 
@@ -9,7 +9,9 @@ use Exporter qw(import);
 use PostgreSQL::Test::Utils;
 use RemoteWal qw(new_primary sql wait_for_sql);
 
-our @EXPORT_OK = qw(archiving_primary gunzip_command requests evict write_file answer);
+our @EXPORT_OK = qw(
+  archiving_primary gunzip_command requests wait_for_archiver evict write_file answer
+);
 
 my $requests;
 
@@ -52,14 +54,24 @@ sub requests
 	return @names;
 }
 
+# Wait until every finished segment is archived.  pg_stat_archiver cannot tell us that: the checkpoint
+# after a promotion has an old segment archived, and so can set last_archived_wal back.
+sub wait_for_archiver
+{
+	my ($node) = @_;
+
+	wait_for_sql($node,
+		q{SELECT count(*) = 0 FROM pg_ls_archive_statusdir() WHERE name LIKE '%.ready'});
+	return;
+}
+
 # Have all WAL so far archived, and removed from pg_wal.
 sub evict
 {
 	my ($node) = @_;
 
 	sql($node, q{SELECT pg_logical_emit_message(false, 'evict', ''), pg_switch_wal()});
-	wait_for_sql($node,
-		q{SELECT count(*) = 0 FROM pg_ls_archive_statusdir() WHERE name LIKE '%.ready'});
+	wait_for_archiver($node);
 	sql($node, 'CHECKPOINT');
 	return;
 }
