@@ -66,7 +66,7 @@ command_ok(make($clone, 'install', "DESTDIR=$server"), 'it installs under DESTDI
 my $files = installed_files($server);
 ok(user_flow_passes($server), 'the user flow runs, installed from a clone');
 command_like(
-	make($clone, 'installcheck', "bindir=$server$bindir", 'TESTS=001'),
+	make($clone, 'installcheck', "bindir=$server$bindir", 'TESTS=001', 'KEEP='),
 	qr/001_user_flow\.pl \.+ ok.*All \d+ tests passed/s,
 	'installcheck passes, with the TAP tests');
 is(untracked_files(), q{}, 'git ignores all that those steps made');
