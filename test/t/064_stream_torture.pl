@@ -73,6 +73,10 @@ sub transaction
 	# Stock 18 crashes in test_decoding on a large aborted transaction with a subtransaction.
 	my $end = (grep { /^SAVEPOINT/ } @steps) ? 'COMMIT' : pick(qw(COMMIT COMMIT ROLLBACK));
 
+	# When a stock server streams an ALTER TABLE that is later rolled back, it can fail with
+	# "pg_attribute catalog is missing 1 attribute(s)".
+	@steps = grep { !/^ALTER TABLE/ } @steps if grep { /^ROLLBACK/ } @steps, $end;
+
 	# How much of a prepared transaction is decoded after its rollback depends on the caches.
 	return @steps, "PREPARE TRANSACTION '$name'", "COMMIT PREPARED '$name'"
 	  if $end eq 'COMMIT' && rand() < 0.3;
