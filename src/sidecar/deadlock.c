@@ -147,7 +147,13 @@ find_process(const Search *search, int pid)
 	return hash_search(search->processes, &pid, HASH_FIND, NULL);
 }
 
-/* Enter every backend into the search's table, as not reached. */
+/*
+ * Enter every backend into the search's table, as not reached.
+ *
+ * We take a backend's pid from its latch, which it disowns when it exits.  Before PostgreSQL 17,
+ * the PGPROC's own "pid" keeps its value after the exit.  A running backend can have been given
+ * that pid since, and the unused PGPROC would then replace it in our table.
+ */
 static void
 read_processes(Search *search)
 {
@@ -164,7 +170,7 @@ read_processes(Search *search)
 		volatile PGPROC *proc = GetPGProcByNumber(number);
 		const PGPROC *leader = proc->lockGroupLeader;
 		Process process = {
-			.pid = proc->pid,
+			.pid = proc->procLatch.owner_pid,
 			.awaited_mode = proc->waitLock ? proc->waitLockMode : NoLock,
 			.waiting_since = pg_atomic_read_u64(&proc->waitStart),
 			.awaits_snapshot = proc->wait_event_info == WAIT_EVENT_SAFE_SNAPSHOT,

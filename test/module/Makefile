@@ -2,7 +2,7 @@
 
 EXTENSION = remote_wal_test remote_wal_dependent
 MODULE_big = remote_wal_test
-OBJS = rebuild.o trap.o forge.o ending.o unseen.o job.o overwrite.o
+OBJS = rebuild.o trap.o forge.o ending.o unseen.o job.o rare.o overwrite.o
 DATA = remote_wal_test--1.sql remote_wal_dependent--1.sql
 EXTRA_CLEAN = shim.so
 

@@ -54,3 +54,11 @@ AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
 -- Write an abort record with any time, in a transaction that the caller then rolls back.
 CREATE FUNCTION forge_abort(timestamptz) RETURNS pg_lsn
 AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+
+-- Put a process id into a PGPROC that is not in use, as an exit does before PostgreSQL 17.
+CREATE FUNCTION leave_pid_in_free_slot(pid integer) RETURNS void
+AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+
+-- Until the next reload, act as if the checkpointer had not yet said whether a standby is named.
+CREATE FUNCTION forget_standby_status() RETURNS boolean
+AS 'MODULE_PATHNAME' LANGUAGE C;

@@ -120,6 +120,14 @@ my $report = join '.*', "canceling VACUUM in process $vacuum to break a deadlock
   "Process $vacuum: VACUUM FREEZE $cast->{table}";
 like(slurp_file($node->logfile), qr/$report/s, 'the log names the processes and the relation');
 
+sql($node, 'CREATE EXTENSION remote_wal_test');
+$cast = new_cast();
+sql($node, 'SELECT leave_pid_in_free_slot(' . $cast->{writer}->pid . ')');
+is( outcome(close_cycle(block_vacuum(block_writer($cast, @duplicate))), @all),
+	'||user request',
+	'a deadlock is found when an exited process had the same id as one of its members');
+sql($node, 'SELECT leave_pid_in_free_slot(0)');
+
 # The holder of the advisory lock waits for a safe snapshot, and so for a serializable writer.
 $cast = new_cast();
 my $serializable = session($node);
