@@ -230,7 +230,8 @@ typedef uint32 BufferState;
 
 /*
  * How many buffers a backend may pin.  From 17 on, it reads ahead only with what is left of
- * this share, so we must not use all of it.  Older servers have no such limit.
+ * this share, so we must not use all of it.  15 has no such limit.  16 applies one only to how many
+ * blocks it adds to a file at once, and we do not hold back for that.
  */
 #if PG_VERSION_NUM >= 180000
 #define ShareOfPins() ((int) GetPinLimit())
@@ -242,12 +243,17 @@ typedef uint32 BufferState;
 
 /*
  * The flag that says whether synchronous_standby_names is set changed its form in a minor
- * release.
+ * release.  The new form has a third state, which lasts from the server's start until the
+ * checkpointer has first set the flag.  Both of these tests are false in that state.
  */
 #ifdef SYNC_STANDBY_DEFINED
 #define SyncStandbysAreDefined() ((WalSndCtl->sync_standbys_status & SYNC_STANDBY_DEFINED) != 0)
+#define SyncStandbysAreKnownAbsent()                                                               \
+	((WalSndCtl->sync_standbys_status & (SYNC_STANDBY_INIT | SYNC_STANDBY_DEFINED)) ==             \
+	 SYNC_STANDBY_INIT)
 #else
 #define SyncStandbysAreDefined() (WalSndCtl->sync_standbys_defined)
+#define SyncStandbysAreKnownAbsent() (!WalSndCtl->sync_standbys_defined)
 #endif
 
 /*

@@ -175,7 +175,8 @@ standbys_have_confirmed(XLogRecPtr lsn, int queue)
 	bool current = settings_are_current();
 	StandbyRule rule = newest_rule(current);
 
-	if (max_wal_senders == 0)
+	/* No standby can connect to a server without WAL senders, or to one in single-user mode. */
+	if (max_wal_senders == 0 || !IsUnderPostmaster)
 		return true;
 
 	/*
@@ -183,11 +184,12 @@ standbys_have_confirmed(XLogRecPtr lsn, int queue)
 	 * checkpointer keeps a shared flag that says whether any standby is named, the WAL senders
 	 * move the mark, and those processes reload promptly.  So while the flag is set, a process
 	 * that may be out of date also waits for the mark.  While it is clear, a process that may
-	 * never reload waits for no standby, whatever its copy says.
+	 * never reload waits for no standby, whatever its copy says.  Just after a start the flag is
+	 * not known yet, and the rule alone decides.
 	 */
 	if (!current && SyncStandbysAreDefined() && !mark_has_reached(lsn, queue))
 		return false;
-	if (MyBackendType != B_BACKEND && !SyncStandbysAreDefined())
+	if (MyBackendType != B_BACKEND && SyncStandbysAreKnownAbsent())
 		return true;
 
 	return rule.needed == 0 || enough_standbys_have(&rule, lsn, queue);

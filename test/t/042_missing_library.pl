@@ -25,16 +25,22 @@ catch_up($primary, $standby);
 is(command_ids($standby, 'streamed'), $RESTORED, 'with the library it resumes where it stopped');
 $standby->stop;
 
+sub single_user
+{
+	my ($input, @options) = @_;
+	my $output;
+
+	IPC::Run::run([ 'postgres', '--single', '-D', $primary->data_dir, @options, 'postgres' ],
+		'<', \$input, '>&', \$output, IPC::Run::timeout($PostgreSQL::Test::Utils::timeout_default));
+	return $output;
+}
+
 sub recover_in_single_user_mode
 {
 	my @options = @_;
-	my $output;
-
-	IPC::Run::run(
-		[ 'postgres', '--single', '-D', $primary->data_dir, @options, 'postgres' ], '<',
-		\"INSERT INTO crashed DEFAULT VALUES\nSELECT count(*) FROM remote_wal.sidecars()\n", '>&',
-		\$output);
-	return $output;
+	return single_user(
+		"INSERT INTO crashed DEFAULT VALUES\nSELECT count(*) FROM remote_wal.sidecars()\n",
+		@options);
 }
 
 write_rows($primary, 'crashed');
@@ -45,6 +51,14 @@ like(
 	recover_in_single_user_mode(),
 	qr/count = "1"/,
 	'single-user mode recovers, and writes sidecars');
+
+my $drawn = single_user(
+	"CREATE SEQUENCE alone\nSELECT nextval('alone')\n",
+	qw(--synchronous_standby_names=absent --synchronous_commit=local),
+	qw(--remote_wal.sequence_sync=immediate --remote_wal.sequence_commit=on));
+like($drawn, qr/nextval = "1"/, 'a draw there waits for no standby, since none can connect');
+unlike($drawn, qr/WARNING/, 'and nothing warns that the worker is missing');
+
 $primary->start;
 is(command_ids($primary, 'crashed'), "$RESTORED,0", 'and it has restored the command ids');
 

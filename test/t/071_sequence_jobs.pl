@@ -13,7 +13,7 @@ my $primary = new_primary('primary',
 	conf => "synchronous_commit = local\nwal_sender_timeout = 0\n"
 	  . "remote_wal.sequence_sync = on\nremote_wal.sequence_commit = on");
 sql($primary, 'CREATE EXTENSION remote_wal_test');
-sql($primary, "CREATE SEQUENCE $_") for qw(s named control);
+sql($primary, "CREATE SEQUENCE $_") for qw(s early named control);
 my $standby = new_standby('standby', $primary);
 my ($starter, $holder) = map { session($primary) } 1 .. 2;
 my $job = q{FROM pg_stat_activity WHERE backend_type = 'test job'};
@@ -86,6 +86,17 @@ push @paused, pause_process($primary, $WORKER, 'Extension');
 name_standbys(q{});
 is(committed('s'), '1 2 3', 'clearing the names releases it without our worker too');
 kill 'CONT', splice @paused;
+
+SKIP:
+{
+	name_standbys('absent');
+	skip 'this minor release does not say when the checkpointer has started', 1
+	  if sql($primary, 'SELECT forget_standby_status()') eq 'f';
+	start_job('early');
+	is(release_job(), 'waits', 'a job waits before the checkpointer has published the names');
+	name_standbys(q{});
+	$starter->finish;
+}
 
 # A standby is named while a job runs, and the link then fails.
 catch_up($primary, $standby);
