@@ -134,6 +134,27 @@ is(kinds(sub { $early->run("$row COMMIT") }),
 	'COMMAND', 'one that wrote while it was off names none');
 $early->quit;
 
+# A database whose extension is too old gets no such records, and the log says so once.  A pending
+# cancel turns that log line into an error.  The first row makes the session cache the extension's
+# version, since reading that would serve the cancel too early.
+
+set_config($node, 'remote_wal.log_commands', 'off');
+set_config($node, 'remote_wal.level', 'minimal');
+sql($node, 'CREATE DATABASE oldest');
+my $cancelled = session($node, 'oldest');
+$cancelled->run("CREATE EXTENSION remote_wal VERSION '0.1.0'; CREATE TABLE t (id int); $row");
+set_config($node, 'remote_wal.level', 'off');
+set_config($node, 'remote_wal.log_commands', 'on');
+
+$cancelled->run('BEGIN; SAVEPOINT before');
+like(
+	($cancelled->attempt('INSERT INTO t VALUES (pg_cancel_backend(pg_backend_pid())::int)'))[1],
+	qr/canceling statement/,
+	'a cancel ends the first write in a database of 0.1.0');
+is(kinds(sub { $cancelled->run('ROLLBACK TO before; TRUNCATE t; COMMIT') }),
+	q{}, 'and the rest of its transaction writes nothing that 0.1.0 cannot replay');
+$cancelled->quit;
+
 # File records
 
 sql($node, q{SET allow_in_place_tablespaces = on; CREATE TABLESPACE other LOCATION ''});
