@@ -367,6 +367,28 @@ subtest 'an insert-only publication' => sub {
 	unsubscribe($subscriber, %growing);
 };
 
+subtest 'a subscription that leaves out changes with an origin' => sub {
+	plan skip_all => 'the option "origin" needs PostgreSQL 16' if $version < 16;
+
+	for my $origin (qw(any none))
+	{
+		my $database = "origin_$origin";
+		my %options = new_database($database);
+
+		load_schema_dump($publisher, $subscriber, %options);
+		subscribe($publisher, $subscriber, %options, with => "origin = $origin");
+		sql($publisher, "SELECT pg_replication_origin_create('$database');
+			SELECT pg_replication_origin_session_setup('$database');
+			INSERT INTO orders DEFAULT VALUES", $database);
+		sql($publisher, 'INSERT INTO orders DEFAULT VALUES', $database);
+		wait_for_apply($publisher, $subscriber, %options);
+		is( sql($subscriber, q{SELECT nextval('orders_id_seq') > max(id) FROM orders}, $database),
+			$origin eq 'any' ? 't' : 'f',
+			"only origin = any keeps the sequence ahead of the rows: $origin");
+		unsubscribe($subscriber, %options);
+	}
+};
+
 subtest 'who may own and read the objects' => sub {
 	my $objects = q{SELECT count(*) FROM pg_proc WHERE pronamespace = 'remote_wal'::regnamespace};
 

@@ -283,7 +283,10 @@ $start = run('SHOW test.at_4');
 is(listed($COUNTS), 'public.t|0|0|1|', 'a change after the copies is not counted with them');
 
 new_table();
-run('CREATE MATERIALIZED VIEW m AS SELECT id FROM t; CREATE UNIQUE INDEX ON m (id)');
+begin_range('CREATE MATERIALIZED VIEW m AS SELECT id FROM t; CREATE UNIQUE INDEX ON m (id)');
+is( listed('inserted', q{rel => 'm'}),
+	major_version($node) >= 17 ? q{} : run('SELECT count(*) FROM t'),
+	'CREATE MATERIALIZED VIEW is a rewrite from PostgreSQL 17 on');
 begin_range('DELETE FROM t WHERE id = 1; REFRESH MATERIALIZED VIEW m');
 is(listed($COUNTS, q{rel => 'm'}), q{}, 'REFRESH is a rewrite');
 begin_range('UPDATE t SET id = -id WHERE id <= 3; REFRESH MATERIALIZED VIEW CONCURRENTLY m');
