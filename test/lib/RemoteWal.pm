@@ -13,7 +13,7 @@ use RemoteWal::Session;
 use Time::HiRes qw(usleep);
 
 our @EXPORT_OK = qw(
-  new_primary new_standby session sql wait_until wait_for_sql
+  new_primary new_standby session sql wait_until wait_for_sql wait_for_promotion
   set_config insert_lsn catch_up pause_process pause_wal_writer crash major_version
   run_pgbench pause_worker $WORKER
 );
@@ -88,6 +88,21 @@ sub wait_for_sql
 {
 	my ($node, $query) = @_;
 	wait_until($query, sub { ($node->psql('postgres', $query))[1] eq 't' });
+	return;
+}
+
+# Wait until a server in recovery has become a primary.  This reads the log and does not ask the
+# server.  On 19beta3, with or without the library, a session that connects in recovery and runs its
+# first query just as recovery ends can fail an assertion in GetSnapshotDataReuse().
+sub wait_for_promotion
+{
+	my ($node) = @_;
+	wait_until(
+		$node->name . ' is promoted',
+		sub {
+			my @states = slurp_file($node->logfile) =~ /database system is ready to accept (\S+)/g;
+			return @states && $states[-1] eq 'connections';
+		});
 	return;
 }
 

@@ -75,6 +75,9 @@ sub run_tap
 	{
 		print $@;
 		show_file($_, 15) for (sort { -M $a <=> -M $b } glob "$ENV{TESTLOGDIR}/*.log")[ 0 .. 1 ];
+
+		# The stack trace of a failed assertion is so long that it pushes the assertion out of those lines.
+		system 'grep', '-r', '-A6', '--include=*.log', '^TRAP:', $ENV{TESTLOGDIR};
 		$failed++;
 		return;
 	}

@@ -5,7 +5,7 @@ use warnings FATAL => 'all';
 
 use PostgreSQL::Test::Cluster;
 use PostgreSQL::Test::Utils;
-use RemoteWal qw(new_primary sql wait_for_sql);
+use RemoteWal qw(new_primary sql wait_for_promotion);
 use RemoteWal::Operations qw(write_rows write_rows_without_sidecars command_ids preload
   log_of_failed_start $RESTORED $LOST $NO_LIBRARY);
 use RemoteWal::Archive qw(wait_for_archiver);
@@ -39,7 +39,7 @@ like(log_of_failed_start($restored), qr/FATAL:  $NO_LIBRARY/,
 
 preload($restored, 'remote_wal');
 $restored->start;
-wait_for_sql($restored, 'SELECT NOT pg_is_in_recovery()');
+wait_for_promotion($restored);
 is(command_ids($restored, 'wanted'), $RESTORED, 'with it, the restore goes on to its target');
 is(command_ids($restored, 'stock'), $LOST, 'control: rows without sidecars lose their command ids');
 cmp_ok(sql($restored, q{SELECT nextval('wanted_id_seq')}), '>', 3, 'its sequences do not repeat');

@@ -8,7 +8,7 @@ use feature 'state';
 
 use Carp qw(croak);
 use Exporter qw(import);
-use RemoteWal qw(sql wait_until wait_for_sql crash);
+use RemoteWal qw(sql wait_until wait_for_sql wait_for_promotion crash);
 
 our @EXPORT_OK = qw(
   unbacked sql_in_mode positions repeating repeating_after_crash
@@ -140,7 +140,7 @@ sub promote
 {
 	my ($standby) = @_;
 	sql($standby, 'SELECT pg_promote(wait => false)');
-	wait_for_sql($standby, 'SELECT NOT pg_is_in_recovery()');
+	wait_for_promotion($standby);
 	return;
 }
 
