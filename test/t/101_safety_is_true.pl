@@ -128,6 +128,15 @@ sub create_sequences
 # By case, what the view said and why.  By sequence, the value that was acknowledged.
 my (%said, %reasons, %acknowledged);
 
+# SQL that removes the stored settings.  It does not flush the WAL, since that could save a draw
+# which should have made its own flush.
+sub reset_settings
+{
+	my ($database) = @_;
+	return "SET synchronous_commit = off;
+		ALTER DATABASE $database RESET ALL; ALTER ROLE app RESET ALL;\n";
+}
+
 # A script that stores settings, asks the view, draws as each role, and removes the settings.
 sub script_for
 {
@@ -153,8 +162,7 @@ sub script_for
 		$script .= "SELECT '$_', max(nextval('$_')) FROM generate_series(1, $draws);\n"
 		  for map { "${_}_${phase}_$role" } @cases;
 	}
-	return "$script\\connect - $admin\nSET synchronous_commit = off;
-		ALTER DATABASE $database RESET ALL; ALTER ROLE app RESET ALL;\n";
+	return "$script\\connect - $admin\n" . reset_settings($database);
 }
 
 # Change the server's settings, and wait until the worker and the WAL senders have them.
@@ -240,6 +248,9 @@ create_sequences($alone);
 draw($alone, 'early');
 $survived{$_} = 'crash' for cases_of($alone);
 crash_primary($alone);
+
+# The crash may have undone the last removal of the settings.
+sql($primary, reset_settings($alone->{database}));
 
 # The subscription "bare" follows a database that has no positions, and is never cut off.
 # "copy" follows the database "shop", which has them.
