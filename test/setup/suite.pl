@@ -12,7 +12,7 @@ use TAP::Harness;
 my ($goal, @make_args) = @ARGV;
 my $pattern = $ENV{TESTS} || q{.};
 my ($passed, $failed) = (0, 0);
-my @skipped;
+my (@skipped, @failed_files);
 my $whole_suite = $goal =~ /^(?:test|test-core|coverage)$/;
 
 STDOUT->autoflush(1);
@@ -39,6 +39,7 @@ sub run_installcheck
 	return if $succeeded && @results;
 
 	$failed += $bad || 1;
+	push @failed_files, 'installcheck';
 	show_file($_, 200) for glob '{.,output_iso}/regression.diffs';
 	show_file($_, 20) for glob '{.,output_iso}/log/postmaster.log';
 	return;
@@ -90,6 +91,7 @@ sub run_tap
 
 		# A script can die with no test failed.
 		$failed += $parser->failed || 1;
+		push @failed_files, join ', test ', basename($file), $parser->failed;
 		show_file("$ENV{TESTLOGDIR}/regress_log_" . basename($file, '.pl'), 30);
 	}
 	return;
@@ -110,5 +112,6 @@ run_installcheck() if $whole_suite && 'installcheck' =~ /$pattern/;
 run_tap(@selected) if @selected;
 
 print "skipped in $_\n" for uniq sort @skipped;
+print "failed in $_\n" for @failed_files;
 print "$passed passed, $failed failed, ${\ scalar @skipped} skipped\n";
 exit($failed || !$passed ? 1 : 0);
