@@ -4,7 +4,7 @@ use strict;
 use warnings FATAL => 'all';
 
 use List::Util qw(uniq);
-use RemoteWal qw(sql wait_until wait_for_sql pause_process);
+use RemoteWal qw(sql wait_until wait_for_sql wait_for_promotion pause_process);
 use RemoteWal::Load;
 use RemoteWal::Patroni;
 use Test::More;
@@ -37,7 +37,7 @@ for (1 .. $rounds)
 	);
 
 	$cluster->kill_node($leader);
-	wait_for_sql($standby, 'SELECT NOT pg_is_in_recovery()');
+	wait_for_promotion($standby);
 	$cluster->start($leader);
 	($leader, $standby) = $cluster->wait_until_healthy;
 }

@@ -4,7 +4,7 @@ use strict;
 use warnings FATAL => 'all';
 
 use List::Util qw(uniq);
-use RemoteWal qw(session sql wait_until wait_for_sql catch_up pause_process);
+use RemoteWal qw(session sql wait_until wait_for_promotion catch_up pause_process);
 use RemoteWal::Load;
 use RemoteWal::Operations qw(write_rows command_ids $RESTORED);
 use RemoteWal::Patroni;
@@ -66,7 +66,7 @@ for my $round (1 .. $rounds)
 	}
 
 	$cluster->kill_node($old_leader);
-	wait_for_sql($heir, 'SELECT NOT pg_is_in_recovery()');
+	wait_for_promotion($heir);
 	$cluster->start($old_leader);
 	($leader, $standby) = $cluster->wait_until_healthy;
 	is($standby->name, $old_leader->name, "round $round: the old leader rejoins as the standby");
